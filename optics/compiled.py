@@ -1,0 +1,52 @@
+"""How kernels are compiled, and how they share the cores.
+
+Kernels release the GIL and run on plain threads. numba's own parallel layer is avoided: depending on what is
+installed it aborts after a fork or under two calling threads, and its idle workers compete with BLAS.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+_WORTH_A_THREAD_NS = 200_000
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk: beside the source, or else in the user's cache folder.
+
+    There is no fast-math, so a result never depends on how a loop was vectorised. The cache notices edits to
+    the kernel's own file only, so keep a kernel and its helpers in one file.
+    """
+    compile_ = functools.partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, compile_(cache=True)(function))
+    except RuntimeError:  # no folder at all can be written
+        return cast(Function, compile_()(function))
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into the kernels that call it, so that their loops vectorise."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+@functools.cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One pool a process: a forked child inherits none of its parent's threads."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix=f"specklekit-{process_id}")
+
+
+def in_parallel(work: Callable[..., None], count: int, cost_ns: float, *arguments: object) -> None:
+    """Call ``work(start, stop, *arguments)`` over ``range(count)``, on as many threads as the cost repays."""
+    parts = max(1, min(THREADS, count, int(cost_ns / _WORTH_A_THREAD_NS)))
+    edges = [count * part // parts for part in range(parts + 1)]
+    others = [_pool(os.getpid()).submit(work, *edges[i : i + 2], *arguments) for i in range(1, parts)]
+    work(0, edges[1], *arguments)
+    for other in others:
+        other.result()

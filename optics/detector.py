@@ -1,0 +1,70 @@
+"""The simulated cameras."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from optics.compiled import in_parallel
+from optics.noise import digitise
+from optics.product import Floats
+from optics.rows import Array
+from optics.settings import Settings, Shape
+
+
+class IdealCamera(Settings):
+    """Reads float32 |Mx|² and adds nothing."""
+
+    driver: Literal["ideal"] = "ideal"
+    shape: Shape
+
+
+class Detector(Settings):
+    """A linear sensor: counts = round(black + gain (Poisson(light + dark) + read noise)), clipped."""
+
+    driver: Literal["simulated"] = "simulated"
+    shape: Shape
+    bit_depth: int = Field(default=12, ge=1, le=16)
+    full_well_e: float = Field(default=16000.0, ge=1, le=1e12)
+    """The charge that spans the whole range of counts."""
+    read_noise_e: float = Field(default=5.0, ge=0, le=1e9)
+    dark_current_e_per_s: float = Field(default=0.0, ge=0, le=1e12)
+    gain_spread: float = Field(default=0.0, ge=0, le=0.25)
+    """Relative standard deviation of the pixels' response to light."""
+    black_level: float | None = Field(default=None, ge=0)
+    """Counts with no light. None leaves room for five sigma of read noise."""
+    exposure_s: float | None = Field(default=None, gt=0, le=3600)
+    """None leaves the choice to the command that runs."""
+
+    @model_validator(mode="after")
+    def _black_fits(self) -> Self:
+        if self.black >= self.top:
+            raise ValueError(f"black_level must be below the top count, {self.top}")
+        return self
+
+    @property
+    def top(self) -> int:
+        return (1 << self.bit_depth) - 1
+
+    @property
+    def gain_counts_per_e(self) -> float:
+        return self.top / self.full_well_e
+
+    @property
+    def black(self) -> float:
+        room = min(math.ceil(5 * self.read_noise_e * self.gain_counts_per_e), self.top // 4)
+        return float(room) if self.black_level is None else self.black_level
+
+    def response(self, generator: np.random.Generator) -> Floats:
+        """Each pixel's fixed response to light, with mean 1."""
+        deviations = generator.standard_normal(math.prod(self.shape), dtype=np.float32)
+        return np.maximum(1 + self.gain_spread * deviations, 0)
+
+    def read(
+        self, intensity: Floats, response_e: Floats, exposure_s: float, key: np.uint64, first: int, out: Array
+    ) -> None:
+        """Fill ``out`` with the counts of frames ``first`` onwards, under the noise that ``key`` selects."""
+        values = self.dark_current_e_per_s * exposure_s, self.read_noise_e, self.gain_counts_per_e
+        electronics = tuple(np.array([*values, self.black, self.top], np.float32))
+        in_parallel(digitise, len(out), 5 * out.size, intensity, response_e, electronics, key, first, out)
