@@ -1,0 +1,1 @@
+"""Everything that touches a device or a disk on behalf of a backend."""
