@@ -1,0 +1,1 @@
+"""Checks on a backend. Each acquires frames, analyses them and returns an immutable result."""
