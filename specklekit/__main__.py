@@ -1,0 +1,3 @@
+from specklekit.cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""The command line. Commands import the library inside their bodies, so that ``--help`` answers at once."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from devices.errors import DeviceError
+from specklekit.cli import calibrate, record, study
+from specklekit.cli.console import say
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (study.demo, record.acquire, record.info, study.text):
+    app.command()(command)
+app.add_typer(calibrate.app, name="calibrate")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        import importlib.metadata
+
+        print(importlib.metadata.version("specklekit"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Compute with scattered light: simulate a set-up, record it, verify its rank, train readouts.
+
+    Exit status: 0 done, 1 a check failed, 2 bad input, 3 a device fault.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="specklekit")
+    except DeviceError as error:
+        _fail(str(error), 3)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except MemoryError as error:
+        _fail(f"out of memory. {error}", 2)
+    except ValueError as error:
+        _fail(str(error), 2)
+
+
+def _fail(message: str, status: int) -> None:
+    say(f"error: {message}")
+    sys.exit(status)

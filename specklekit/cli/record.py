@@ -1,0 +1,86 @@
+"""``acquire`` and ``info``."""
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from specklekit.cli.console import Json, Resume, progress, say, show
+
+if TYPE_CHECKING:
+    from optics.backend import Backend
+    from optics.rows import Rows
+
+
+def record_with_progress(backend: "Backend", patterns: "Rows", path: Path, resume: bool, series: int = 0) -> int:
+    from devices.errors import DeviceError
+    from devices.recorder import record
+
+    try:
+        with progress(patterns.shape[0] if patterns.shape else 0) as update:
+            return record(backend, patterns, path, resume=resume, series=series, progress=update)
+    except (KeyboardInterrupt, DeviceError):
+        if path.exists():
+            say(f"Stopped. {path} keeps its frames: repeat the command with --resume to complete it.")
+        raise
+
+
+def acquire(
+    setup: Annotated[Path, typer.Argument(help="A set-up file, or a recording to replay.")],
+    patterns: Annotated[Path, typer.Argument(help=".npy or .npz, of shape (n, rows, columns).")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The new recording, such as run.h5.")],
+    resume: Resume = False,
+    series: Annotated[int, typer.Option(help="Another number gives the same simulator other noise.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Show patterns, and record their frames to HDF5."""
+    from specklekit.files import read_array
+    from specklekit.setup import open_backend
+
+    shown = read_array(patterns)
+    with open_backend(setup) as backend:
+        record_with_progress(backend, shown, output, resume, series)
+    _summarise(output, as_json, verify=False)
+
+
+def info(
+    recording: Annotated[Path, typer.Argument(help="A recording, finished or still being written.")],
+    verify: Annotated[bool, typer.Option(help="Check every frame against its checksum.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Describe a recording, and check its frames."""
+    _summarise(recording, as_json, verify)
+
+
+def _summarise(path: Path, as_json: bool, verify: bool) -> None:
+    from devices.recording import Recording
+    from optics.rows import block_rows, spread
+
+    with Recording(path) as run:
+        about, damaged = run.description, run.damaged().tolist() if verify else []
+        sample = spread(run.frames, min(256, block_rows(about.pixels))) if run.count and not damaged else None
+        result: dict[str, Any] = {"path": str(path), "count": run.count, "planned": run.planned}
+    result |= {"complete": run.count == run.planned, "damaged": damaged if verify else None}
+    depth = f"{about.bit_depth}-bit" if about.bit_depth else "ideal"
+    rows = [
+        ("frames", f"{run.count:,} of {run.planned:,}" + ("" if result["complete"] else " (unfinished)")),
+        ("SLM", "{} x {}, {}".format(*about.input_shape, about.modulation)),
+        ("camera", "{} x {}, {}, black level {:g}".format(*about.frame_shape, depth, about.black_level)),
+        ("exposure", f"{about.exposure_s:g} s" if about.exposure_s else "none"),
+        ("seed", f"{about.setup.get('seed', 'none')}, series {run.series}"),
+    ]
+    if sample is not None:
+        clipped = float((sample >= about.saturation).mean()) if about.saturation else 0.0
+        result |= {"mean_level": float(sample.mean(dtype=float)) - about.black_level, "saturated_fraction": clipped}
+        rows.append(("light", f"mean {result['mean_level']:.4g} above black, {clipped:.2%} saturated"))
+        if clipped > 0.01:
+            say(f"warning: {clipped:.0%} of the values are saturated; shorten exposure_s, or leave it out")
+    if verify:
+        listed = ", ".join(map(str, damaged[:10])) + (", ..." if len(damaged) > 10 else "")
+        rows.append(("checksums", f"FAILED for frame {listed}; --resume exposes it again" if damaged else "all hold"))
+    show(
+        result | dataclasses.asdict(about) | {"series": run.series, "versions": run.versions}, as_json, str(path), rows
+    )
+    if damaged:
+        raise typer.Exit(1)

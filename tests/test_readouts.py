@@ -1,0 +1,100 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import scale
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import specklekit as sk
+from optics.rows import LazyRows
+from readout.metrics import fit_temperature, softmax, total_bits
+from readout.ngram import Grams
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((9000, 12)) @ RANDOM.standard_normal((12, 12)) + 3
+Y = (X[:, :4] + 3 * RANDOM.standard_normal((9000, 4))).argmax(axis=1)
+CLASSIFIERS = [sk.RidgeReadout, sk.LogisticReadout]
+
+
+@parametrize_with_checks([sk.RidgeReadout(), sk.LogisticReadout(), sk.RidgeRegressor(), sk.OpticalFeatures(16)])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(("dtype", "atol"), [(np.float64, 1e-9), (np.float32, 2e-3)])
+def test_ridge_matches_scikit_learn_even_on_a_large_offset(dtype, atol):
+    wanted = Ridge(alpha=0.1 * len(X)).fit(scale(X), X[:, :2] ** 2).predict(scale(X))
+    shifted = (X + 1000).astype(dtype)
+    got = sk.RidgeRegressor(alpha=0.1).fit(shifted, X[:, :2] ** 2).predict(shifted)
+    np.testing.assert_allclose(got, wanted, atol=atol * wanted.std())
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_logistic_matches_scikit_learn(dtype):
+    peer = LogisticRegression(C=1 / (1e-3 * len(X)), tol=1e-10, max_iter=1000).fit(scale(X), Y)
+    ours = sk.LogisticReadout(alpha=1e-3).fit(X.astype(dtype), Y)
+    assert ours.converged_
+    np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(scale(X)), atol=1e-3)
+
+
+@pytest.mark.parametrize("readout", CLASSIFIERS)
+def test_units_label_types_and_streaming_change_nothing(readout):
+    wanted = readout().fit(X, Y).predict_proba(X)
+    lazy = LazyRows((len(X), 3, 4), lambda start, stop: X[start:stop].reshape(-1, 3, 4))
+    for x, y in ((4095 * X, Y), (X, Y.astype(np.uint8)), (X, np.array(list("abcé"))[Y]), (lazy, Y)):
+        np.testing.assert_allclose(readout().fit(x, y).predict_proba(x), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("readout", CLASSIFIERS)
+def test_held_out_rows_shrink_pure_noise_away_and_keep_a_signal(readout):
+    noise = np.random.default_rng(1).standard_normal((2, 600, 300))
+    model = readout().fit(noise[0], Y[:600])
+    assert total_bits(np.log(model.predict_proba(noise[1])), np.eye(4)[Y[:600]]) / 600 < 2.05
+    assert model.alpha_ > 0.3 > readout().fit(X, Y).alpha_
+
+
+@pytest.mark.parametrize("readout", CLASSIFIERS)
+def test_constant_columns_are_ignored_and_streamed_nan_is_refused(readout):
+    padded = np.c_[X, np.full(len(X), 4095.1), np.zeros(len(X))].astype(np.float32)
+    model = readout(alpha=1e-3).fit(padded, Y)
+    assert not model.model_.weights[-2:].any()
+    padded[-1, 0] = np.nan
+    lazy = LazyRows(padded.shape, lambda start, stop: padded[start:stop])
+    for call in (lambda: model.predict(lazy), lambda: readout().fit(lazy, Y)):
+        with pytest.raises(ValueError, match="NaN"):
+            call()
+
+
+def test_a_fit_that_did_not_converge_says_so():
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        assert not sk.LogisticReadout(max_iter=2).fit(X, Y).converged_
+
+
+@pytest.mark.parametrize("temperature", [0.02, 0.3, 20])
+def test_the_temperature_that_made_the_counts_is_found(temperature):
+    scores = np.random.default_rng(0).random((50, 6))
+    assert fit_temperature(scores, 100 * softmax(scores / temperature)) == pytest.approx(temperature, rel=1e-6)
+
+
+def test_equal_scores_cost_log2_of_the_alphabet():
+    assert total_bits(np.full((3, 27), 1e4), np.eye(27)[:3]) == pytest.approx(3 * np.log2(27))
+
+
+sequences = st.lists(st.integers(0, 3), min_size=4, max_size=60)
+
+
+@given(sequences, sequences, st.integers(1, 4))
+def test_ngrams_match_counting_by_hand(train, scored, order):
+    def runs(symbols):
+        return [tuple(symbols[end - order : end]) for end in range(4, len(symbols) + 1)]
+
+    whole, contexts = Counter(runs(train)), Counter(run[:-1] for run in runs(train))
+    wanted = -np.mean([np.log2((whole[run] + 0.1) / (contexts[run[:-1]] + 0.4)) for run in runs(scored)])
+    model, other = (Grams.count(np.array(symbols, np.uint8), 4, 4).last(order) for symbols in (train, scored))
+    assert model.bits_per_symbol(other) == pytest.approx(wanted)
+    windows, counts = model.windows()
+    assert {(*windows[row], symbol): counts[row, symbol] for row, symbol in np.argwhere(counts)} == whole

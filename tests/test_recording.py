@@ -1,0 +1,249 @@
+import json
+import multiprocessing
+import os
+import shutil
+import time
+import tracemalloc
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+from support import Plain, bench, random_patterns, small_bench, streamed
+
+import specklekit as sk
+from optics.backend import Block
+from optics.rows import LazyRows
+
+PATTERNS = random_patterns(5000)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.h5"
+
+
+def stored_frames(path):
+    with h5py.File(path) as file:
+        return file["frames"][: file["count"][()]]
+
+
+def interrupt(backend, patterns, path):
+    def stop(count):
+        if count:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sk.record(backend, patterns, path, progress=stop)
+
+
+def test_plain_h5py_reads_the_documented_layout(path):
+    backend = small_bench()
+    assert sk.record(backend, PATTERNS * 255, path) == 5000
+    with h5py.File(path) as file:
+        assert (file["count"][()], file.attrs["format_version"]) == (5000, 1)
+        np.testing.assert_array_equal(file["patterns"], PATTERNS)
+        assert file["crc32"][77] == zlib.crc32(file["frames"][77].tobytes())
+        assert (np.diff(file["timestamps"]) > 0).all()
+        again = sk.open_backend(json.loads(file.attrs["setup"]))
+        np.testing.assert_array_equal(file["frames"], streamed(again, PATTERNS))
+
+
+def test_a_ramp_survives_in_any_memory_order(path):
+    ramps = np.asfortranarray(np.linspace(0, 1, 60).reshape(4, 3, 5))
+    echo = Plain(bench(slm={"shape": [3, 5], "modulation": "amplitude"}, camera={"shape": [5, 3], "driver": "ideal"}))
+    echo.acquire = lambda patterns: patterns.swapaxes(1, 2)
+    sk.record(echo, ramps, path)
+    with sk.open_backend(path) as replay:
+        np.testing.assert_array_equal(replay.acquire(ramps), ramps.swapaxes(1, 2).astype(np.float32))
+
+
+def test_a_finished_a_live_and_a_foreign_file_are_never_overwritten(path):
+    def second_run(count):
+        for resume in (False, True):
+            with pytest.raises(ValueError, match="another run"):
+                sk.record(small_bench(), PATTERNS, path, resume=resume)
+
+    sk.record(small_bench(), PATTERNS, path, progress=second_run)
+    notes = path.with_name("notes.txt")
+    notes.write_text("keep me")
+    for target, resume, message in ((path, False, "never overwritten"), (notes, True, "not a whole")):
+        before = target.read_bytes()
+        with pytest.raises(ValueError, match=message):
+            sk.record(small_bench(), PATTERNS, target, resume=resume)
+        assert target.read_bytes() == before
+
+
+def test_resuming_under_a_viewer_gives_the_uninterrupted_run_at_the_chosen_exposure(path):
+    whole = path.with_name("whole.h5")
+    sk.record(small_bench(exposure_s=None), PATTERNS, whole)
+    interrupt(small_bench(exposure_s=None), PATTERNS, path)
+    with h5py.File(path) as viewer:
+        assert viewer["count"][()] == 4096
+        assert sk.record(small_bench(exposure_s=None), PATTERNS, path, resume=True) == 904
+    assert path.read_bytes() == whole.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("changes", "patterns", "message"),
+    [
+        ({"seed": 1}, PATTERNS, "seed was 0 and is now 1"),
+        ({"camera": {"exposure_s": 1e-5}}, PATTERNS, "camera.exposure_s was 0.001"),
+        ({"medium": {"coherence": 0.5}}, PATTERNS, "medium.coherence"),
+        ({}, PATTERNS[::-1], "other patterns"),
+        ({}, PATTERNS[:-1], "other patterns"),
+    ],
+)
+def test_resuming_another_run_names_what_differs(path, changes, patterns, message):
+    interrupt(bench(), PATTERNS, path)
+    with pytest.raises(ValueError, match=message):
+        sk.record(bench(**changes), patterns, path, resume=True)
+
+
+def test_a_reader_sees_every_acknowledged_frame_while_the_run_goes_on(path):
+    seen = []
+
+    def look(count):
+        with sk.Recording(path) as run:
+            assert len(run.frames[:]) == len(stored_frames(path)) == count
+            seen.append(count)
+
+    sk.record(Plain(small_bench()), PATTERNS[:100], path, progress=look)
+    assert len(seen) > 5
+    assert seen[-1] == 100
+
+
+def test_a_zeroed_frame_is_named_and_resuming_mends_only_that_one(path):
+    sk.record(small_bench(), PATTERNS, path)
+    good = stored_frames(path)
+    with h5py.File(path, "r+") as file:
+        file["frames"][17] = 0
+    with sk.open_backend(path) as replay, pytest.raises(ValueError, match="frame 17 fails its checksum"):
+        replay.acquire(PATTERNS)
+    assert sk.record(small_bench(), PATTERNS, path, resume=True) == 1
+    np.testing.assert_array_equal(stored_frames(path), good)
+
+
+def test_a_damaged_pattern_is_not_replayed(path):
+    sk.record(small_bench(), PATTERNS[:3], path)
+    with h5py.File(path, "r+") as file:
+        file["patterns"][0] = PATTERNS[1]
+    with sk.open_backend(path) as replay, pytest.raises(ValueError, match="patterns fail their checksum"):
+        replay.acquire(PATTERNS[1:2])
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(-5, "-5"), (70000, "70000"), (1.9, "1.9"), (np.nan, "nan"), (np.uint16(4095 << 4), "right by 4 bits")],
+)
+def test_values_that_the_camera_cannot_give_are_refused_at_the_first_frame(path, value, message):
+    with pytest.raises(ValueError, match=message):
+        sk.record(Plain(small_bench(), lambda patterns: np.full((len(patterns), 3, 5), value)), PATTERNS, path)
+    assert not path.exists()
+
+
+def test_a_stream_that_ends_early_is_a_device_fault(path):
+    short = Plain(small_bench())
+    short.stream = lambda *arguments, **options: iter([Block(np.zeros((2, 3, 5), np.uint16), np.zeros(2))])
+    with pytest.raises(sk.DeviceError, match="after 2 of 5000"):
+        sk.record(short, PATTERNS, path)
+
+
+def test_a_full_disk_or_a_bad_last_pattern_is_refused_before_the_first_frame(path):
+    unused = Plain(small_bench(), lambda patterns: pytest.fail("a frame was taken"))
+    with pytest.raises(ValueError, match="value 7"):
+        sk.record(unused, np.concatenate([PATTERNS, np.full((1, 6, 9), 7)]), path)
+    with pytest.raises(ValueError, match="MB free"):
+        sk.record(unused, np.broadcast_to(True, (10**13, 6, 9)), path)
+    assert not path.exists()
+
+
+def test_recording_works_on_a_file_system_without_links(path, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    monkeypatch.setattr(type(path), "hardlink_to", refuse)
+    sk.record(small_bench(), PATTERNS, path)
+    assert len(stored_frames(path)) == 5000
+
+
+def test_replay_gives_the_kth_exposure_to_the_kth_request(path):
+    sk.record(small_bench(), PATTERNS[[0, 1, 0, 0]], path)
+    frames = stored_frames(path)
+    with sk.open_backend(path) as replay:
+        np.testing.assert_array_equal(replay.acquire(PATTERNS[[1, 0]] * 255), frames[[1, 0]])
+        with pytest.raises(ValueError, match=r"lacks 2 of the 4 frames.*needs 4 stored exposure.*has 3"):
+            replay.acquire(PATTERNS[[0, 0, 0, 9]])
+        np.testing.assert_array_equal(replay.acquire(PATTERNS[[0, 0]]), frames[2:])  # the refusal used none up
+        assert replay.acquire(PATTERNS[:0]).shape == (0, 3, 5)
+
+
+def test_truncated_foreign_and_newer_files_are_refused(path):
+    sk.record(small_bench(), PATTERNS, path)
+    cut, foreign, newer = (path.with_name(name) for name in ("cut.h5", "foreign.h5", "newer.h5"))
+    cut.write_bytes(path.read_bytes()[:-1000])
+    h5py.File(foreign, "w").close()
+    with h5py.File(shutil.copy(path, newer), "r+") as file:
+        file.attrs["format_version"] = 2
+    for bad, message in ((cut, "truncated"), (foreign, "not a whole specklekit recording"), (newer, "upgrade")):
+        with pytest.raises(ValueError, match=message):
+            sk.open_backend(bad)
+
+
+def test_recording_and_ridge_take_no_more_memory_for_ten_times_the_frames(tmp_path):
+    def peaks(n):
+        backend, path = bench(camera={"shape": [16, 32], "exposure_s": 5e-5}), tmp_path / f"{n}.h5"
+        patterns = LazyRows((n, 6, 9), lambda start, stop: PATTERNS[np.arange(start, stop) % 5000])
+        labels = PATTERNS[np.arange(n) % 5000, 0, 0]
+        backend.acquire(PATTERNS)
+        tracemalloc.start()
+        sk.record(backend, patterns, path)
+        recording = tracemalloc.get_traced_memory()[1]
+        with sk.Recording(path) as run:
+            model = sk.RidgeReadout().fit(run.frames, labels)
+            assert model.score(run.frames, labels) > 0.8
+        fitting = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return np.array([recording, fitting])
+
+    sk.RidgeReadout()
+    assert (peaks(170_000) < 1.3 * peaks(17_000)).all()
+
+
+def record_until_killed(path, acknowledged, began):
+    backend = small_bench()
+
+    def one_at_a_time(patterns, start=0, series=0):
+        for block in backend.stream(patterns, start, series):
+            yield from (Block(block.frames[i : i + 1], block.timestamps[i : i + 1]) for i in range(len(block.frames)))
+
+    slow = Plain(backend)
+    slow.stream, slow.describe = one_at_a_time, backend.describe
+    began.release()
+    sk.record(slow, PATTERNS, path, resume=True, progress=lambda count: setattr(acknowledged, "value", count))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork to start 200 writers quickly")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_200_random_kills_lose_no_acknowledged_frame(tmp_path):
+    context, generator = multiprocessing.get_context("fork"), np.random.default_rng(0)
+    wanted, midway, files = streamed(small_bench(), PATTERNS), 0, 0
+    sk.record(small_bench(), PATTERNS[:1], tmp_path / "warm.h5")
+    for _ in range(200):
+        path, acknowledged, began = tmp_path / f"{files}.h5", context.RawValue("q", 0), context.Semaphore(0)
+        writer = context.Process(target=record_until_killed, args=(path, acknowledged, began))
+        writer.start()
+        assert began.acquire(timeout=30)
+        target, deadline = generator.integers(-1000, 5000), time.monotonic() + 30  # below 0: while it sets up
+        while acknowledged.value < target and writer.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        time.sleep(generator.uniform(0, 0.015))
+        writer.kill()
+        writer.join()
+        assert writer.exitcode in (0, -9)
+        frames = stored_frames(path) if path.exists() else wanted[:0]
+        assert len(frames) >= acknowledged.value
+        np.testing.assert_array_equal(frames, wanted[: len(frames)])
+        midway += 0 < len(frames) < 5000
+        files += len(frames) == 5000 or generator.random() < 0.5  # otherwise the next writer resumes this file
+    assert midway > 50

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from support import bench, random_patterns, setup, write_setup
+
+import specklekit as sk
+
+
+def test_a_file_a_dict_and_the_resolved_set_up_are_one_bench(tmp_path):
+    content = setup(slm={"contrast": 80}, medium={"flicker": 0.01}, seed=3)
+    path = write_setup(tmp_path / "setup.toml", content)
+    windows = tmp_path / "windows.toml"
+    windows.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    sources = content, path, str(windows), sk.describe(sk.open_backend(content)).setup
+    first, *others = (sk.open_backend(source).acquire(random_patterns(3)) for source in sources)
+    for other in others:
+        np.testing.assert_array_equal(first, other)
+
+
+def test_only_the_two_shapes_are_needed():
+    with sk.open_backend({"slm": {"shape": [2, 3]}, "camera": {"shape": [4, 5]}}) as backend:
+        assert backend.acquire(np.ones((1, 2, 3))).shape == (1, 4, 5)
+        assert (backend.modulation, backend.bit_depth, sk.describe(backend).setup["seed"]) == ("binary", 12, 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (setup(camera={"bitdepth": 8}), "camera: unknown key 'bitdepth'; did you mean 'bit_depth'"),
+        (setup(camera={"driver": "ideal", "shap": 8}), "did you mean 'shape'"),
+        (setup() | {"Medium": {}}, "did you mean 'medium'"),
+        (setup(camera={"bit_depth": 17}), "camera.bit_depth: .*16, not 17"),
+        (setup(camera={"driver": "kodak"}), "camera: .*'ideal'.*not 'kodak'"),
+        (setup(camera={"exposure_s": float("nan")}), "camera.exposure_s: .*finite"),
+        (setup(camera={"black_level": 5000}), "below the top count"),
+        (setup(slm={"shape": [54]}), r"slm.shape must be given as \[rows, columns\]"),
+        (setup(slm={"shape": [0, 3]}), "slm.shape"),
+        (setup(slm={"modulation": "phase", "contrast": 10}), "no dark state"),
+        (setup(slm={"shape": [1000, 1000]}, camera={"shape": [1000, 1000]}), "8,000.0 GB"),
+        ({"slm": {"shape": [1, 1]}}, "camera is missing"),
+        (setup() | {"camera": 3}, "camera"),
+    ],
+)
+def test_a_bad_set_up_gets_one_line_that_names_the_key(content, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        sk.open_backend(content)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("content", [b"[slm\n", b"\xff\xfe[\0", b"a = " + b"[" * 5000, b"#" * 2**21])
+def test_a_file_that_is_no_set_up_is_refused(tmp_path, content):
+    (tmp_path / "bad.toml").write_bytes(content)
+    with pytest.raises(ValueError, match=r"bad\.toml is neither"):
+        sk.open_backend(tmp_path / "bad.toml")
+
+
+def test_a_seed_can_be_overridden():
+    assert sk.describe(sk.open_backend(setup(), seed=4)) == sk.describe(bench(seed=4))
