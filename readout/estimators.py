@@ -119,6 +119,7 @@ class LogisticReadout(_Classifier):
     """Multinomial logistic regression, run to convergence. ``alpha`` and ``cv`` are as in `RidgeReadout`.
 
     The fit ends when 10 iterations lower the loss by less than the share ``tol``, and warns at ``max_iter``.
+    By default that share is 1.5e-9 for float64 features, and 3.5e-5 for float32 and camera counts.
     """
 
     def __init__(
@@ -126,7 +127,7 @@ class LogisticReadout(_Classifier):
         alpha: float | None = None,
         cv: Any = None,
         random_state: int | None = 0,
-        tol: float = 1e-7,
+        tol: float | None = None,
         max_iter: int = 2000,
     ) -> None:
         super().__init__(alpha, cv, random_state)

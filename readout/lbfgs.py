@@ -17,10 +17,10 @@ def minimise(
     precondition: Callable[[Array], Array],
     tolerance: float,
     max_iterations: int,
-) -> tuple[Array, int, bool]:
+) -> tuple[Array, float, int, bool]:
     """Minimise a positive convex function, until 10 iterations lower it by less than the share ``tolerance``.
 
-    ``precondition`` applies an estimate of the inverse Hessian. Returns (point, iterations, converged).
+    ``precondition`` applies an estimate of the inverse Hessian. Returns (point, value, iterations, converged).
     """
     x, (value, gradient) = start, objective(start)
     eased, values = precondition(gradient), [value]
@@ -30,7 +30,7 @@ def minimise(
         slope, length = float(np.vdot(gradient, direction)), 1.0
         while True:
             if not length * slope > 0.1 * float(np.finfo(x.dtype).eps) * value:  # any gain would be lost in rounding
-                return x, iteration, length == 1 or slope < 1e-4 * value
+                return x, value, iteration, length == 1 or slope < 1e-4 * value
             trial, new_gradient = objective(x - length * direction)
             if trial <= value - 1e-4 * length * slope:
                 break
@@ -41,8 +41,8 @@ def minimise(
         x, value, gradient, eased = x + step, trial, new_gradient, new_eased
         values.append(value)
         if len(values) > _PATIENCE and values[-1 - _PATIENCE] - value < tolerance * value:
-            return x, iteration, True
-    return x, max_iterations, False
+            return x, value, iteration, True
+    return x, value, max_iterations, False
 
 
 def _direction(gradient: Array, eased: Array, history: deque[tuple[Array, Array, Array, float]]) -> Array:

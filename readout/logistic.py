@@ -1,6 +1,7 @@
 """Multinomial logistic regression: mean cross-entropy + alpha |w|² / 2 on standardised features."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from readout.metrics import total_bits
 from readout.model import LinearModel, cholesky, choose_alpha
 from readout.samples import Array, Moments, Samples
 
+_ROUND = 100  # iterations after which the preconditioner is renewed
 _SEARCH_TOLERANCE = 5e-4  # enough to rank two values of alpha
 
 
@@ -19,10 +21,13 @@ def fit_logistic(
     folds: Sequence[tuple[Samples, Samples]],
     alpha: float | None = None,
     *,
-    tolerance: float = 1e-5,
+    tolerance: float | None = None,
     max_iterations: int = 2000,
 ) -> LinearModel:
-    """Fit ``train`` to convergence. The (fitted, held-out) ``folds`` choose alpha unless it is given."""
+    """Fit ``train`` to convergence. The (fitted, held-out) ``folds`` choose alpha unless it is given.
+
+    The default ``tolerance`` follows the precision of the features: 3.5e-5 for float32, 1.5e-9 for float64.
+    """
     problems = {samples: _Problem(samples) for samples in dict.fromkeys([train, *(part for part, _ in folds)])}
 
     def held_out_bits(alpha: float) -> float:
@@ -49,47 +54,62 @@ class _Problem:
         self._samples = samples
         self._start = np.zeros((len(moments.mean) + 1, len(absent)), moments.correlation.dtype)
         self._start[-1] = np.log(samples.targets.sum(axis=0, dtype=float) / samples.total)
-        self._solutions: dict[float, Array] = {}
+        self._solutions: dict[float, tuple[Array, float]] = {}
 
-    def solve(self, alpha: float, tolerance: float, max_iterations: int) -> LinearModel:
+    def solve(self, alpha: float, tolerance: float | None, max_iterations: int) -> LinearModel:
         nearest = min(self._solutions, key=lambda known: max(known / alpha, alpha / known), default=None)
-        start = self._start if nearest is None else self._solutions[nearest]
-        classes, inverse = start.shape[1], self._inverse_hessian(alpha)
-        point, iterations, converged = minimise(
-            lambda point: self._objective(point, alpha),
-            start,
-            lambda gradient: classes * np.vstack([inverse @ gradient[:-1], gradient[-1:]]),
-            tolerance,
-            max_iterations,
-        )
-        self._solutions[alpha] = point
+        point, loss = (self._start, 1.0) if nearest is None else self._solutions[nearest]
+        objective, iterations, converged = functools.partial(self._objective, alpha=alpha), 0, False
+        if tolerance is None:
+            tolerance = 0.1 * float(np.finfo(point.dtype).eps) ** 0.5
+        while not converged and iterations < max_iterations:
+            precondition = self._preconditioner(alpha, loss)
+            most = min(_ROUND, max_iterations - iterations)
+            point, loss, taken, converged = minimise(objective, point, precondition, tolerance, most)
+            iterations += taken
+        self._solutions[alpha] = point, loss
         weights, bias = self._moments.unscaled(point[:-1], point[-1])
         return LinearModel(weights, bias, alpha, converged=converged, iterations=iterations)
 
-    def _inverse_hessian(self, alpha: float) -> Array:
-        """At equal class probabilities the Hessian is correlation / classes + alpha, for every class alike."""
+    def _preconditioner(self, alpha: float, loss: float) -> Callable[[Array], Array]:
+        """Invert curvature · correlation + alpha, which is the Hessian if all rows and classes curve alike.
+
+        The curvature is 1 / classes at equal probabilities, and falls with the loss as predictions grow certain.
+        """
+        curvature = min(loss, 1.0) / self._start.shape[1]
         rounding = len(self._start) * float(np.finfo(self._start.dtype).eps)
-        factor, _ = cholesky(self._moments, alpha * self._start.shape[1] + rounding)
+        factor, _ = cholesky(self._moments, alpha / curvature + rounding)
         invert: Any = linalg.lapack.spotri if factor.dtype == np.float32 else linalg.lapack.dpotri
-        lower: Array = invert(factor, lower=True, overwrite_c=True)[0]
-        return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+        lower = invert(factor, lower=True, overwrite_c=True)[0]
+        inverse = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+        return lambda gradient: np.vstack([inverse @ gradient[:-1], gradient[-1:]]) / curvature
 
     def _objective(self, point: Array, alpha: float) -> tuple[float, Array]:
-        moments, dtype = self._moments, point.dtype
-        weights, bias = (part.astype(dtype) for part in moments.unscaled(point[:-1], point[-1]))
-        loss, gradient = 0.0, np.zeros(point.shape)
-        for features, counts, totals in self._samples.blocks():
-            logits = np.add((features @ weights).T, bias[:, None], order="C")  # reductions run along the rows
-            logits -= logits.max(axis=0)
-            odds = np.exp(np.maximum(logits, -40))  # subnormal numbers would slow the product below
-            norm = odds.sum(axis=0)
-            loss += float(np.sum(totals * np.log(norm)) - np.sum(logits * counts.T, dtype=float))
-            odds *= (totals / norm).astype(dtype)
-            odds -= counts.T
-            gradient[:-1] += features.T @ odds.T
-            gradient[-1] += odds.sum(axis=1)
+        moments = self._moments
+        weights, bias = (part.astype(point.dtype) for part in moments.unscaled(point[:-1], point[-1]))
+        loss, gradient, size = 0.0, np.zeros(point.shape), max(512, 2**21 // len(point))
+        for block in self._samples.blocks():
+            pieces = [np.array_split(part, -(-len(part) // size)) for part in block]  # cached for both products
+            for nats, slope, bias_slope in map(functools.partial(_cross_entropy, weights, bias), *pieces):
+                loss += nats
+                gradient[:-1] += slope
+                gradient[-1] += bias_slope
         gradient /= self._samples.total
         gradient[:-1] -= np.outer(moments.mean, gradient[-1])
         gradient[:-1] = gradient[:-1] * moments.inverse_scale[:, None] + alpha * point[:-1]
         penalty = alpha / 2 * float(np.square(point[:-1]).sum(dtype=float))
-        return loss / self._samples.total + penalty, gradient.astype(dtype)
+        return loss / self._samples.total + penalty, gradient.astype(point.dtype)
+
+
+def _cross_entropy(
+    weights: Array, bias: Array, features: Array, counts: Array, totals: Array
+) -> tuple[float, Array, Array]:
+    """The summed loss of some rows in nats, and its gradients by weights and bias."""
+    logits = np.add((features @ weights).T, bias[:, None], order="C")  # so that reductions run along the rows
+    logits -= logits.max(axis=0)
+    odds = np.exp(np.maximum(logits, -40))  # subnormal numbers would slow the last product
+    norm = odds.sum(axis=0)
+    nats = float(np.sum(totals * np.log(norm)) - np.sum(logits * counts.T, dtype=float))
+    odds *= (totals / norm).astype(odds.dtype)
+    odds -= counts.T
+    return nats, features.T @ odds.T, odds.sum(axis=1)
