@@ -25,7 +25,8 @@ import numpy as np
 
 from devices.errors import DeviceError
 from devices.recording import FORMAT_VERSION, Recording, checksums, row_blocks, runs
-from optics.backend import Backend, Block, Description, check_pattern_shape, checked_patterns, describe, stream
+from devices.sameness import check_same_bench
+from optics.backend import Backend, Block, as_stored, check_pattern_shape, checked_patterns, describe, stream
 from optics.exposure import adjustable, exposure_for
 from optics.rows import Array, LazyRows, Rows, as_rows
 
@@ -74,9 +75,15 @@ def record(
         elif not resume:
             raise ValueError(f"{path} exists and is never overwritten: choose another name, or resume it")
         with Recording(path) as recording:
+            damaged = recording.damaged()
             if not new:
-                _check_same_run(backend, patterns, recording)
-            wanted = [*runs(recording.damaged()), range(recording.count, recording.planned)]
+                if (
+                    patterns.shape[0] != recording.planned
+                    or _patterns_crc32(backend, patterns) != recording.patterns_crc32
+                ):
+                    raise ValueError(f"cannot resume {path}: it was started with other patterns")
+                check_same_bench(backend, recording, damaged)
+            wanted = [*runs(damaged), range(recording.count, recording.planned)]
             writer = _Writer(recording)
         try:
             writer.fill(backend, patterns, wanted, progress or (lambda count: None))
@@ -173,32 +180,6 @@ def _publish(draft: Path, path: Path) -> None:
         draft.rename(path)
 
 
-def _check_same_run(backend: Backend, patterns: Rows, recording: Recording) -> None:
-    stored = recording.description
-    if adjustable(backend) and backend.exposure_s is None:
-        backend.exposure_s = stored.exposure_s
-    if change := difference(stored, describe(backend)):
-        raise ValueError(f"cannot resume {recording.path}: {change}")
-    if patterns.shape[0] != recording.planned or _patterns_crc32(backend, patterns) != recording.patterns_crc32:
-        raise ValueError(f"cannot resume {recording.path}: it was started with other patterns")
-
-
-def difference(stored: Description, present: Description) -> str | None:
-    """Name the first field in which two descriptions differ."""
-
-    def flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-        for key, value in values.items():
-            yield from flat(value, f"{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-
-    old, new = (
-        dict(flat(about.setup)) | dict(flat(dataclasses.asdict(about) | {"setup": {}})) for about in (stored, present)
-    )
-    for key in old | new:
-        if old.get(key) != new.get(key):
-            return f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
-    return None
-
-
 class _Writer:
     """Puts frames into a file that is laid out already."""
 
@@ -225,11 +206,7 @@ class _Writer:
             os.fsync(self._file.fileno())
 
     def _write(self, row: int, block: Block) -> int:
-        with np.errstate(invalid="ignore"):
-            frames = np.ascontiguousarray(block.frames, self._dtype)
-        if frames.dtype != block.frames.dtype and frames.dtype.kind == "u" and (frames != block.frames).any():
-            value = block.frames[frames != block.frames][0]
-            raise ValueError(f"frames hold the value {value}, which cannot be stored as {frames.dtype}")
+        frames = as_stored(block.frames, self._dtype)
         self._put("frames", row, frames)
         self._put("timestamps", row, np.ascontiguousarray(block.timestamps, "<f8"))
         self._put("crc32", row, checksums(frames).astype("<u4", copy=False))

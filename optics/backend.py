@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from optics.rows import Array, Rows, block_rows
 
@@ -171,12 +171,28 @@ def checked_frames(frames: ArrayLike, count: int, backend: Backend) -> Array:
         raise ValueError(f"the backend returned {values.dtype} of shape {values.shape}, not numbers of {wanted}")
     if bits is None:
         _require(values, np.abs(values) <= np.finfo(np.float32).max, "frames must be finite", "frames")
-    elif values.size and not 0 <= float(values.min()) <= float(values.max()) < 2**bits:
-        rule = f"a {bits}-bit camera counts from 0 to {2**bits - 1}"
-        if bits < 16 and values.dtype == np.uint16 and not (values % 2 ** (16 - bits)).any():
-            rule += f"; these values sit in the top of 16-bit words, so shift them right by {16 - bits} bits"
-        _require(values, (values >= 0) & (values < np.float64(2**bits)), rule, "frames")
+    elif values.size:
+        rule, spare = f"a {bits}-bit camera counts from 0 to {2**bits - 1}", 16 - bits
+        inside = 0 <= float(values.min()) <= float(values.max()) < 2**bits
+        # Values that all end in zero bits are shifted, if they overflow or vary too much for that to be chance.
+        shifted = values.dtype == np.uint16 and spare > 0 and not np.bitwise_or.reduce(values, None) % 2**spare
+        if shifted and (not inside or (values.size * spare > 100 and len(np.unique(values)) > 2)):
+            raise ValueError(
+                f"{rule}, but these values sit in the top of 16-bit words: shift them right by {spare} bits "
+                f"(camera.bit_shift = {spare})"
+            )
+        if not inside:
+            _require(values, (values >= 0) & (values < np.float64(2**bits)), rule, "frames")
     return values
+
+
+def as_stored(frames: Array, dtype: DTypeLike) -> Array:
+    """Frames as C-ordered ``dtype``. Counts that would wrap or lose a fraction are refused."""
+    with np.errstate(invalid="ignore"):
+        stored = np.ascontiguousarray(frames, dtype)
+    if stored.dtype != frames.dtype and stored.dtype.kind == "u":
+        _require(frames, stored == frames, f"they are stored as {stored.dtype}", "frames")
+    return stored
 
 
 def _require(values: Array, valid: Array, rule: str, name: str = "patterns") -> None:

@@ -1,6 +1,7 @@
-"""The simulated cameras."""
+"""What cameras have in common, and the simulated ones."""
 
 import math
+from collections.abc import Iterable
 from typing import Literal, Self
 
 import numpy as np
@@ -20,11 +21,29 @@ class IdealCamera(Settings):
     shape: Shape
 
 
-class Detector(Settings):
+class Capture(Settings):
+    """The set-up keys of any camera that counts, simulated or real."""
+
+    shape: Shape
+    black_level: float | None = Field(default=None, ge=0)
+    """Counts with no light. If None, a simulated camera leaves room for five sigma of read noise."""
+    exposure_s: float | None = Field(default=None, gt=0, le=3600)
+    """None leaves the choice to the command that runs."""
+    average: int = Field(default=1, ge=1, le=1000)
+
+
+def mean_frame(exposures: Iterable[Array], saturation: float) -> Floats:
+    """The float32 mean, in which a pixel that clipped in any exposure reads as saturated."""
+    total, count = np.zeros(()), 0
+    for frame in exposures:
+        total, count = total + np.where(frame >= saturation, np.inf, frame), count + 1
+    return np.asarray(np.minimum(total / count, saturation), np.float32)
+
+
+class Detector(Capture):
     """A linear sensor: counts = round(black + gain (Poisson(light + dark) + read noise)), clipped."""
 
     driver: Literal["simulated"] = "simulated"
-    shape: Shape
     bit_depth: int = Field(default=12, ge=1, le=16)
     full_well_e: float = Field(default=16000.0, ge=1, le=1e12)
     """The charge that spans the whole range of counts."""
@@ -32,10 +51,6 @@ class Detector(Settings):
     dark_current_e_per_s: float = Field(default=0.0, ge=0, le=1e12)
     gain_spread: float = Field(default=0.0, ge=0, le=0.25)
     """Relative standard deviation of the pixels' response to light."""
-    black_level: float | None = Field(default=None, ge=0)
-    """Counts with no light. None leaves room for five sigma of read noise."""
-    exposure_s: float | None = Field(default=None, gt=0, le=3600)
-    """None leaves the choice to the command that runs."""
 
     @model_validator(mode="after")
     def _black_fits(self) -> Self:

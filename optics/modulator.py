@@ -1,4 +1,4 @@
-"""The simulated SLM: from a pattern to the field that leaves it."""
+"""SLMs: their levels, typical patterns, and the field that leaves a simulated one."""
 
 import math
 from typing import Literal, Self
@@ -6,19 +6,39 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from optics.backend import Modulation
+from optics.backend import Backend, Modulation
 from optics.rows import Array
 from optics.settings import Settings, Shape
 
 
-class Modulator(Settings):
-    """A grid of segments. The field at a binary or amplitude segment is ``leak + (1 - leak) x``."""
+def level_index(patterns: Array, modulation: Modulation, levels: int) -> Array:
+    """The nearest of ``levels`` values, evenly spaced over amplitudes [0, 1] or phases [0, 2π)."""
+    steps = levels / math.tau if modulation == "phase" else levels - 1
+    return np.asarray(np.rint(patterns * np.float32(steps)).astype(np.int64) % levels)
 
-    driver: Literal["simulated"] = "simulated"
+
+def random_patterns(backend: Backend, count: int, seed: int = 0, lit: float = 0.5) -> Array:
+    """Random phases, or else 0/1 patterns with the share ``lit`` of the segments on, and at least one."""
+    generator, segments = np.random.default_rng(seed), math.prod(backend.input_shape)
+    if backend.modulation == "phase":
+        return generator.random((count, *backend.input_shape), np.float32) * np.float32(math.tau)
+    on = np.tile(np.arange(segments) < max(1, round(lit * segments)), (count, 1))
+    return generator.permuted(on, axis=1).reshape(count, *backend.input_shape).astype(np.uint8)
+
+
+class Segments(Settings):
+    """The set-up keys of any SLM, simulated or real."""
+
     shape: Shape
     modulation: Modulation = "binary"
     levels: int | None = Field(default=None, ge=2, le=65536)
     """Grey levels, evenly spaced in amplitude or phase. None is continuous."""
+
+
+class Modulator(Segments):
+    """A simulated SLM. The field at a binary or amplitude segment is ``leak + (1 - leak) x``."""
+
+    driver: Literal["simulated"] = "simulated"
     contrast: float | None = Field(default=None, gt=1)
     """Intensity of a lit segment over that of a dark one. None is perfect."""
 
@@ -43,6 +63,6 @@ class Modulator(Settings):
         """The real inputs of the medium, a row for each checked pattern: x, or [cos x, sin x] for phases."""
         x = patterns.reshape(len(patterns), self.segments)
         if self.levels and self.modulation != "binary":
-            steps = self.levels / math.tau if self.modulation == "phase" else self.levels - 1
-            x = np.rint(x * steps) / steps
+            step = math.tau / self.levels if self.modulation == "phase" else 1 / (self.levels - 1)
+            x = (level_index(x, self.modulation, self.levels) * step).astype(np.float32)
         return np.hstack([np.cos(x), np.sin(x)]) if self.modulation == "phase" else x

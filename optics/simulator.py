@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optics.backend import Block, Closing, Description, Series, check_pattern_shape, checked_patterns
-from optics.detector import Detector, IdealCamera
+from optics.detector import Detector, IdealCamera, mean_frame
 from optics.exposure import Adjustable
 from optics.medium import Medium, Transmission, gaussian_planes
 from optics.modulator import Modulator
@@ -20,8 +20,8 @@ _MEDIUM, _SENSOR, _NOISE = range(3)  # what a seed is used for
 
 
 @functools.lru_cache
-def _noise_key(seed: int, series: int) -> np.uint64:
-    sequence = np.random.SeedSequence(seed, spawn_key=(_NOISE, series % 2**64))
+def _noise_key(seed: int, series: int, exposure: int) -> np.uint64:
+    sequence = np.random.SeedSequence(seed, spawn_key=(_NOISE, series % 2**64, exposure))
     return np.uint64(sequence.generate_state(1, np.uint64)[0])
 
 
@@ -39,7 +39,7 @@ class Simulator(Adjustable, Closing):
         if isinstance(camera, Detector):
             self.bit_depth, self.black_level, self.exposure_s = (camera.bit_depth, camera.black, camera.exposure_s)
             self._response = camera.response(np.random.default_rng((seed, _SENSOR)))
-        self._dtype = Description.of(self).dtype
+        self._dtype = "float32" if getattr(camera, "average", 1) > 1 else Description.of(self).dtype
         self._block_rows = block_rows(slm.segments, self._pixels)
         self._acquired = 0
 
@@ -74,10 +74,20 @@ class Simulator(Adjustable, Closing):
             "medium": self.medium.model_dump(mode="json", exclude_none=True),
             "camera": camera,
         }
-        return Description.of(self, exposure_s=exposure_s, medium=self._transmission.identity, setup=setup)
+        return Description.of(
+            self, dtype=self._dtype, exposure_s=exposure_s, medium=self._transmission.identity, setup=setup
+        )
 
     def _expose(self, patterns: Array, series: int, first: int, frames: Array) -> None:
-        out, key = frames.reshape(len(frames), self._pixels), _noise_key(self.seed, series)
+        out, average = frames.reshape(len(frames), self._pixels), getattr(self.camera, "average", 1)
+        if average == 1:
+            self._expose_once(patterns, _noise_key(self.seed, series, 0), first, out)
+            return
+        keys, counts = (_noise_key(self.seed, series, k) for k in range(average)), np.empty(out.shape, np.uint16)
+        exposures = (self._expose_once(patterns, key, first, counts) for key in keys)
+        out[:] = mean_frame(exposures, 2 ** (self.bit_depth or 0) - 1)
+
+    def _expose_once(self, patterns: Array, key: np.uint64, first: int, out: Array) -> Array:
         intensity = out if self.bit_depth is None else np.empty(out.shape, np.float32)
         self._transmission.intensity(self.slm.drive(patterns), intensity)
         if self.medium.flicker:
@@ -88,6 +98,7 @@ class Simulator(Adjustable, Closing):
             exposure_s = self.effective_exposure_s
             response_e = self._response * (self.medium.flux_e_per_s * exposure_s)
             self.camera.read(intensity, response_e, exposure_s, key, first, out)
+        return out
 
 
 _COUNTER = threading.Lock()  # two threads that call `acquire` at once must not draw the same noise

@@ -4,12 +4,18 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import h5py
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
+from devices.drivers.lcd import LcdSettings
+from devices.drivers.monitor import MonitorSettings
+from devices.drivers.openmv import OpenMvSettings
+from devices.drivers.slmsuite import SuiteCameraSettings, SuiteSLMSettings
+from devices.interfaces import CameraSettings, SLMSettings
 from devices.replay import Replay
+from devices.rig import Rig
 from optics.backend import OpenBackend
 from optics.detector import Detector, IdealCamera
 from optics.medium import Medium
@@ -20,37 +26,49 @@ from optics.simulator import Simulator
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_SETUP_BYTES = 2**20
+DRIVERS: dict[str, dict[str, type[Settings]]] = {
+    "slm": {
+        "simulated": Modulator,
+        "micropython-lcd": LcdSettings,
+        "monitor": MonitorSettings,
+        "slmsuite": SuiteSLMSettings,
+    },
+    "camera": {"simulated": Detector, "ideal": IdealCamera, "openmv": OpenMvSettings, "slmsuite": SuiteCameraSettings},
+}
 
 
 class Setup(Settings):
     """A whole bench. The keys are listed in docs/setup.md."""
 
     seed: int = Field(default=0, ge=0, lt=2**63)
-    slm: Modulator
+    slm: Modulator | SLMSettings
     medium: Medium = Medium()
-    camera: Annotated[Detector | IdealCamera, Field(discriminator="driver")]
+    camera: Detector | IdealCamera | CameraSettings
 
-    @field_validator("camera", mode="before")
+    @field_validator("slm", "camera", mode="plain")
     @classmethod
-    def _default_driver(cls, section: Any) -> Any:
-        if not isinstance(section, dict):
-            return section
-        if section.get("driver") == "ideal":  # so that one changed line takes the noise out of a set-up
-            unused = Detector.model_fields.keys() - IdealCamera.model_fields.keys()
-            return {key: value for key, value in section.items() if key not in unused}
-        return {"driver": "simulated"} | section
+    def _by_driver(cls, section: Any, info: ValidationInfo) -> Settings:
+        """Keys that belong to another driver are passed over, so that one changed line switches the bench."""
+        if not isinstance(section, Mapping):
+            raise ValueError(f"must be a section, such as [{info.field_name}]")
+        drivers, driver = DRIVERS[str(info.field_name)], section.get("driver", "simulated")
+        if isinstance(driver, str) and driver.lower() not in drivers:
+            raise ValueError(f"driver must be one of {', '.join(map(repr, drivers))}, not {driver!r}")
+        own: type[Settings] = SLMSettings if info.field_name == "slm" else CameraSettings
+        model = drivers[driver.lower()] if isinstance(driver, str) else own
+        others = {key for other in drivers.values() for key in other.model_fields} - model.model_fields.keys()
+        return model.model_validate({key: value for key, value in section.items() if key not in others})
 
 
-def load_setup(source: Source) -> Setup:
-    """Read a TOML file, or the same content as a dict."""
-    name = "set-up" if isinstance(source, Mapping) else os.fspath(source)
-    try:
-        return Setup.model_validate(dict(source) if isinstance(source, Mapping) else _read_toml(Path(source)))
-    except ValidationError as error:
-        raise ValueError(f"{name}: {_explain(error)}") from None
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_setup(source: Source) -> dict[str, Any]:
+    """The content of a TOML file, not yet checked."""
+    if isinstance(source, Mapping):
+        return dict(source)
+    path = Path(source)
+    if not path.is_file():
+        raise ValueError(f"{path}: no such file")
+    if h5py.is_hdf5(path):
+        raise ValueError(f"{path} is a recording, and this needs a set-up file")
     if path.stat().st_size > MAX_SETUP_BYTES:
         raise ValueError(f"{path} is neither a recording nor a set-up file, which is at most 1 MB of TOML")
     try:
@@ -59,37 +77,22 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is neither a recording nor a set-up file in UTF-8 TOML: {error}") from None
 
 
-def _explain(error: ValidationError) -> str:
-    first = error.errors()[0]
-    names = [part for part in first["loc"] if isinstance(part, str)]
-    tagged = names and Setup.model_fields.get(names[0], Field()).discriminator
-    where = ".".join(names[:1] + names[2:] if tagged else names)  # a union's tag stands second
-    if where.endswith("shape") and first["type"] in ("missing", "too_long", "tuple_type"):
-        return f"{where} must be given as [rows, columns]"
-    if first["type"] == "missing":
-        return f"{where} is missing"
-    message = first["msg"].removeprefix("Value error, ")
-    if first["type"] == "union_tag_invalid":
-        context = first["ctx"]
-        message = f"{context['discriminator']} must be one of {context['expected_tags']}, not {context['tag']!r}"
-    elif first["type"] != "value_error":
-        message = f"{message[0].lower()}{message[1:]}, not {first['input']!r:.60}"
-    return f"{where}: {message}" if where else message
+def parse_setup(content: dict[str, Any], source: Source) -> Setup:
+    return Setup.parse(content, "set-up" if isinstance(source, Mapping) else os.fspath(source))
 
 
 def open_backend(source: Source, *, seed: int | None = None) -> OpenBackend:
     """Open a set-up file, the same content as a dict, or a recording. Use the result in a ``with`` block.
 
-    ``seed`` takes the place of the set-up's own.
+    ``seed`` takes the place of the set-up's own. In a dict, a ``driver`` may be your own `SLM` or `Camera`.
     """
-    if not isinstance(source, Mapping):
-        if not Path(source).is_file():
-            raise ValueError(f"{source}: no such set-up file or recording")
-        if h5py.is_hdf5(source):
-            if seed is not None:
-                raise ValueError(f"{source} is a recording, so its seed cannot be changed")
-            return Replay(source)
-    setup = load_setup(source)
-    if seed is not None:
-        setup = load_setup(dict(setup) | {"seed": seed})
+    if not isinstance(source, Mapping) and h5py.is_hdf5(source):
+        if seed is not None:
+            raise ValueError(f"{source} is a recording, so its seed cannot be changed")
+        return Replay(source)
+    setup = parse_setup(read_setup(source) | ({} if seed is None else {"seed": seed}), source)
+    if isinstance(setup.slm, SLMSettings) and isinstance(setup.camera, CameraSettings):
+        return Rig(setup.slm, setup.camera)
+    if isinstance(setup.slm, SLMSettings) or isinstance(setup.camera, CameraSettings):
+        raise ValueError("no light passes between a simulated device and a real one: change both `driver` lines")
     return Simulator(setup.slm, setup.medium, setup.camera, setup.seed)

@@ -130,12 +130,12 @@ class TextTask:
         layer, sample = stack.layers[0], self.slices[0].windows
         if not adjustable(layer.backend):
             return None
-        for count in (4, 4, 64, 1024):  # the first call may compile kernels
+        for count in (1, 4, 32, 256, 2048):  # the first call may compile kernels, or measure a camera's lag
             with exposed(stack.layers[0].backend, layer.exposure_s):
                 began = time.perf_counter()
                 done = len(expose(stack.layers[0].backend, layer.encoding(sample[:count]), Series.PROBE))
                 elapsed = time.perf_counter() - began
-            if elapsed > 0.5 and count > 4:
+            if elapsed > 0.1 and count > 1:
                 break
         return elapsed / done * self.frames * len(stack.layers)
 

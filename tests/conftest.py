@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,14 @@ def shared_data():
 @pytest.fixture(scope="session")
 def text8(shared_data):
     return sk.read_corpus(shared_data("text8/text8_prefix.txt"))
+
+
+@pytest.fixture(scope="session")
+def program():
+    def find(name):
+        return shutil.which(name) or pytest.skip(f"needs the program {name} on PATH")
+
+    return find
 
 
 @pytest.fixture

@@ -49,3 +49,16 @@ class Plain:
         for name in ("input_shape", "frame_shape", "modulation", "bit_depth", "black_level"):
             setattr(self, name, getattr(like, name))
         self.acquire = acquire or like.acquire
+
+
+def mispaired(frames, patterns, **slm):
+    """The frames that are not the speckle of their own pattern on the usual medium."""
+    shape = list(frames.shape[1:])
+    ideal = bench(slm=slm, camera={"driver": "ideal", "shape": shape}).acquire(patterns)
+    a, b = (x.reshape(len(x), -1) - x.mean(axis=(1, 2))[:, None] for x in (frames.astype(float), ideal))
+    return np.flatnonzero((a * b).sum(1) <= 0.98 * np.sqrt((a * a).sum(1) * (b * b).sum(1))).tolist()
+
+
+def bright(slm=(), **camera):
+    """A set-up that exposes half-lit patterns well."""
+    return setup(slm=slm, camera={"shape": [8, 16], "exposure_s": 8e-5, "bit_depth": 8} | camera)

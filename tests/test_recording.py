@@ -142,6 +142,25 @@ def test_values_that_the_camera_cannot_give_are_refused_at_the_first_frame(path,
     assert not path.exists()
 
 
+def test_a_dim_frame_in_the_top_of_its_words_is_refused_too(path):
+    dim = bench(camera={"exposure_s": 1e-6})
+    with pytest.raises(ValueError, match="right by 4 bits"):
+        sk.record(Plain(dim, lambda patterns: dim.acquire(patterns) << 4), PATTERNS, path)
+
+
+@pytest.mark.parametrize("changes", [{"seed": 1}, {"medium": {"flux_e_per_s": 0}}, None])
+def test_a_medium_with_no_identity_is_checked_by_its_speckle(path, changes):
+    def unknown(medium=(), seed=0):
+        return Plain(bench(medium={"flicker": 0.02} | dict(medium), camera={"exposure_s": 2e-5}, seed=seed))
+
+    interrupt(unknown(), PATTERNS[:50], path)
+    if changes is None:
+        assert sk.record(unknown(), PATTERNS[:50], path, resume=True) == 49
+        return
+    with pytest.raises(ValueError, match="medium or the light has changed"):
+        sk.record(unknown(**changes), PATTERNS[:50], path, resume=True)
+
+
 def test_a_stream_that_ends_early_is_a_device_fault(path):
     short = Plain(small_bench())
     short.stream = lambda *arguments, **options: iter([Block(np.zeros((2, 3, 5), np.uint16), np.zeros(2))])

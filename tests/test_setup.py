@@ -38,6 +38,10 @@ def test_only_the_two_shapes_are_needed():
         (setup(slm={"shape": [1000, 1000]}, camera={"shape": [1000, 1000]}), "8,000.0 GB"),
         ({"slm": {"shape": [1, 1]}}, "camera is missing"),
         (setup() | {"camera": 3}, "camera"),
+        (setup(camera={"driver": "openmv"}), "change both"),
+        (setup(slm={"driver": "micropython-lcd", "shape": [200, 9]}), r"needs \[200, 9\] pixels"),
+        (setup(slm={"driver": "micropython-lcd", "pins": {"cz": 3}}), "slm.pins: unknown key 'cz'"),
+        (setup(slm={"driver": "micropython-lcd", "modulation": "phase"}), "cannot show phase"),
     ],
 )
 def test_a_bad_set_up_gets_one_line_that_names_the_key(content, message):
@@ -51,6 +55,13 @@ def test_a_file_that_is_no_set_up_is_refused(tmp_path, content):
     (tmp_path / "bad.toml").write_bytes(content)
     with pytest.raises(ValueError, match=r"bad\.toml is neither"):
         sk.open_backend(tmp_path / "bad.toml")
+
+
+def test_choices_take_any_letter_case_and_other_drivers_keys_are_passed_over():
+    loud = setup(slm={"driver": "Simulated", "modulation": "PHASE", "port": "COM3"}, camera={"driver": "IDEAL"})
+    assert sk.describe(sk.open_backend(loud)) == sk.describe(
+        bench(slm={"modulation": "phase"}, camera={"driver": "ideal"})
+    )
 
 
 def test_a_seed_can_be_overridden():

@@ -72,6 +72,13 @@ def test_flicker_scales_whole_frames():
     assert np.ptp(gains, axis=1).max() < 1e-5
 
 
+def test_averaging_divides_the_noise():
+    lit = np.ones((300, 6, 9))
+    one, four = (small_bench(average=n).acquire(lit) for n in (1, 4))
+    assert four.dtype == np.float32
+    assert one.var(axis=0).sum() / four.var(axis=0).sum() == pytest.approx(4, rel=0.15)
+
+
 def test_flux_and_exposure_give_the_mean_electrons():
     backend = bench(camera={"exposure_s": 2e-3})
     assert backend.acquire(ONE_HOT).mean() - backend.black_level == pytest.approx(1000 * 4095 / 16000, rel=0.01)

@@ -1,0 +1,56 @@
+"""The loop that a board runs: read a request, carry it out once, answer as often as it is asked."""
+
+import sys
+import time
+from collections.abc import Callable
+
+import micropython
+
+from devices.boards.packets import DONE, END, FAILED, GARBLED, QUIT, READY, decode, encode
+
+_PAUSE_MS = 300  # a packet that stalls for this long came from a host that has died
+_LONGEST = 65536
+
+
+def _receive() -> bytes | None:
+    """The bytes up to the next mark, or None when asked to quit."""
+    data, last = bytearray(), 0
+    while True:
+        byte = sys.stdin.buffer.read(1)
+        now = time.ticks_ms()  # type: ignore[attr-defined]
+        if time.ticks_diff(now, last) > _PAUSE_MS or len(data) > _LONGEST:  # type: ignore[attr-defined]
+            data = bytearray()
+        if byte == END:
+            return bytes(data)
+        data.extend(byte)
+        if not byte or data == QUIT:
+            return None
+        last = now
+
+
+def _send(kind: int, sequence: int, payload: bytes) -> None:
+    for piece in encode(kind, sequence, payload):
+        sys.stdout.buffer.write(piece)
+
+
+def serve(handle: Callable[[int, bytes], bytes]) -> None:
+    micropython.kbd_intr(-1)  # or a byte 03 in a packet would stop the script
+    try:
+        sys.stdout.buffer.write(READY)
+        answer = (DONE, -1, b"")
+        while (stuffed := _receive()) is not None:
+            request = decode(stuffed)
+            if request is None:
+                continue
+            kind, sequence, payload = request
+            if kind == GARBLED:
+                _send(GARBLED, 0, b"")
+                continue
+            if sequence != answer[1]:  # a repeat must not expose again: the pattern may have moved on
+                try:
+                    answer = (DONE, sequence, handle(kind, payload))
+                except Exception as error:
+                    answer = (FAILED, sequence, repr(error).encode())
+            _send(*answer)
+    finally:
+        micropython.kbd_intr(3)

@@ -1,0 +1,13 @@
+"""Importing what only some routes need."""
+
+import importlib
+from typing import Any
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ValueError(
+            f'the {extra} driver cannot be loaded ({error}): in a clone of specklekit, run pip install ".[{extra}]"'
+        ) from None

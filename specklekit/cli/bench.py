@@ -1,0 +1,80 @@
+"""``ports``, ``doctor`` and ``emulate``."""
+
+import dataclasses
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specklekit.cli.console import Json, duration, say, show
+
+Setup = Annotated[Path, typer.Argument(help="A set-up file.")]
+
+
+def ports(as_json: Json = False) -> None:
+    """List the serial ports, and the driver that suits each."""
+    from devices.link.port import serial_ports
+
+    found = serial_ports()
+    table = [("port", "USB id", "description", "driver"), *(tuple(port.values()) for port in found)]
+    show({"ports": found}, as_json, table if found else "No serial ports. Is the cable one that carries data?")
+
+
+def doctor(
+    setup: Setup,
+    patterns: Annotated[Path | None, typer.Option(help="Judge light and time for the patterns in this file.")] = None,
+    frames: Annotated[int, typer.Option(min=1, help="Without --patterns, the length of the run to time.")] = 10_000,
+    as_json: Json = False,
+) -> None:
+    """Check a bench's link, lag, settling, light and stability."""
+    from devices.doctor import doctor
+    from specklekit.files import read_array
+    from specklekit.setup import open_backend, read_setup
+
+    shown = read_array(patterns) if patterns else None
+    read_setup(setup)  # a recording has no bench to examine
+    with open_backend(setup) as backend:
+        checkup = doctor(backend, shown)
+    frames = shown.shape[0] if shown else frames
+    run_s = frames * checkup.seconds_per_frame
+    rows = []
+    for finding in checkup.findings:
+        rows.append(("ok" if finding.passed else "FAIL", finding.name, finding.text))
+        rows += [("", "", f"-> {finding.remedy}")] if finding.remedy else []
+    result = dataclasses.asdict(checkup) | {"passed": checkup.passed, "frames": frames, "run_s": run_s}
+    show(result, as_json, rows, f"{frames:,} frames will take about {duration(run_s)}")
+    raise typer.Exit(0 if checkup.passed else 1)
+
+
+def emulate(
+    setup: Setup,
+    write_setup: Annotated[Path, typer.Option(help="Write the set-up that drives this bench here.")],
+    fault_rate: Annotated[float, typer.Option(help="Share of packets with a byte flipped, dropped or added.")] = 0.0,
+    late_rate: Annotated[float, typer.Option(help="Share of replies that come after the host has asked again.")] = 0.0,
+    bytes_per_s: Annotated[float | None, typer.Option(help="Throttle each link. A UART carries 11520.")] = None,
+    stale_frames: Annotated[int, typer.Option(help="How many frames late the camera is.")] = 0,
+    settle_s: Annotated[float, typer.Option(help="How long the panel takes to change.")] = 0.0,
+    boot_s: Annotated[float, typer.Option(help="How long the boards are deaf at first.")] = 0.0,
+    disconnect_after: Annotated[int | None, typer.Option(help="Unplug the camera once, at this exposure.")] = None,
+    micropython: Annotated[str | None, typer.Option(help="Run the boards on this MicroPython program.")] = None,
+    camera_module: Annotated[str, typer.Option(help="The camera firmware's module: csi or sensor.")] = "csi",
+) -> None:
+    """Serve a virtual bench on serial ports until interrupted."""
+    from specklekit import emulation
+
+    faults = {"fault_rate": fault_rate, "late_rate": late_rate, "bytes_per_s": bytes_per_s, "boot_s": boot_s}
+    faults |= {"stale_frames": stale_frames, "settle_s": settle_s, "disconnect_after": disconnect_after}
+    emulation.check_replaceable(write_setup)
+    stop = threading.Event()
+    with emulation.emulate(setup, micropython=micropython, camera_module=camera_module, **faults) as (rig, bench):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        emulation.write_setup(write_setup, rig)
+        say(f"The bench is ready. In another terminal, try: specklekit doctor {write_setup}\nCtrl-C stops it.")
+        while not stop.wait(0.2):
+            pass
+        wires = bench.slm, bench.camera
+        damaged, packets = sum(wire.damaged for wire in wires), sum(wire.packets for wire in wires)
+        say(f"{bench.table.exposures:,} exposures; {damaged:,} of {packets:,} packets damaged")
