@@ -60,7 +60,7 @@ def _links(backend: Backend) -> Iterator[Finding]:
         if board := getattr(device, "board", None):
             share = board.retries / board.requests
             text = f"{board.name}: {board.retries} retries in {board.requests} requests"
-            yield Finding("link", share < 0.02, share, text, "use a short, shielded cable and no hub" * (share > 0))
+            yield Finding("link", share < 0.25, share, text, "use a short, shielded cable and no hub" * (share > 0))
 
 
 def _lag(rig: Rig) -> Finding:

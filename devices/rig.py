@@ -1,9 +1,10 @@
 """Any SLM and camera, joined into a backend."""
 
+import itertools
 import math
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from devices.clock import wait_until
 from devices.errors import DeviceError
 from devices.interfaces import CameraSettings, SLMSettings
 from devices.lag import BURST, count_stale
@@ -44,6 +46,7 @@ class Rig(Adjustable, Closing):
             self._arrange(self.slm, self.camera)
             self._opened = opened.pop_all()
         self._asked_s, self._actual_s, self._showing, self._settled_at = 0.0, 0.0, None, 0.0
+        self._reading: Future[Block] | None = None
 
     def _arrange(self, slm: Any, camera: Any) -> None:
         self._grid, self._region = self._slm_settings.grid(slm.shape), self._camera_settings.grid(camera.shape)
@@ -85,10 +88,24 @@ class Rig(Adjustable, Closing):
         """One frame at a time, with the Unix time at which its exposure ended."""
         patterns = as_rows(patterns)
         check_pattern_shape(patterns.shape, self.input_shape)
-        for rows in blocks(patterns.shape[0], block_rows(math.prod(self.input_shape)), start):
-            shown = list(self._indices(checked_patterns(patterns[rows], self.input_shape, self.modulation)))
-            for pattern, following in zip(shown, [*shown[1:], None], strict=True):
-                yield self._frame(pattern, following)
+        size = block_rows(math.prod(self.input_shape))
+        checked = (
+            checked_patterns(patterns[rows], self.input_shape, self.modulation)
+            for rows in blocks(patterns.shape[0], size, start)
+        )
+        shown = (pattern for block in checked for pattern in self._indices(block))
+        last: Future[Block] | None = None
+        for pattern, following in itertools.pairwise(itertools.chain(shown, [None])):
+            earlier = last
+            if earlier and (fault := earlier.exception()):
+                raise fault
+            try:
+                last = self._capture(pattern, following)
+            finally:  # handed over while the next frame is being read, or before the fault that stopped it is raised
+                if earlier:
+                    yield earlier.result()
+        if last:
+            yield last.result()
 
     @cached_property
     def measured_lag(self) -> int | None:
@@ -113,24 +130,25 @@ class Rig(Adjustable, Closing):
         lag = self.measured_lag if self._camera_settings.lag_frames is None else self._camera_settings.lag_frames
         return _ASSUMED_LAG if lag is None else lag
 
-    def _frame(self, pattern: Array, following: Array | None) -> Block:
+    def _capture(self, pattern: Any, following: Array | None) -> Future[Block]:
+        """Expose a pattern, start reading its frame, and meanwhile show the following one."""
+        self._await_camera()
         lag, average = self.lag_frames, self._camera_settings.average
         self._set_exposure(self.effective_exposure_s)
         if self._showing is not pattern:  # the first of a stream, or the rig was used while the stream was paused
             self._show(pattern)
-        while (left := self._settled_at - time.perf_counter()) > 0:
-            time.sleep(left)
+        wait_until(self._settled_at)
         for _ in range(lag):
             self._take()
         frames = [self._take() for _ in range(average - 1)]
         self.camera.expose()
-        ended, reading = time.time(), self._reader.submit(self._read)
-        try:
-            if following is not None:
-                self._show(following)
-        finally:
-            frames.append(reading.result())
-        frame = mean_frame(frames, self._saturation) if average > 1 else frames[0]
+        reading = self._reading = self._reader.submit(self._block, frames, time.time())
+        if following is not None:
+            self._show(following)
+        return reading
+
+    def _block(self, earlier: list[Array], ended: float) -> Block:
+        frame = mean_frame([*earlier, self._read()], self._saturation) if earlier else self._read()
         return Block(frame[None], np.array([ended]))
 
     def _indices(self, patterns: Array) -> Array:
@@ -147,11 +165,17 @@ class Rig(Adjustable, Closing):
     def _set_exposure(self, seconds: float) -> None:
         if seconds == self._asked_s:
             return
+        self._await_camera()
         self._asked_s, self._actual_s = 0.0, float(self.camera.set_exposure(seconds))
         if not abs(self._actual_s - seconds) <= 0.1 * seconds + 5e-5:  # sensors count in rows of some 30 µs
             raise DeviceError(f"the camera was asked for an exposure of {seconds:g} s, and set {self._actual_s:g} s")
         self._take()  # a sensor applies a new exposure one frame late
         self._asked_s = seconds
+
+    def _await_camera(self) -> None:
+        """Wait for the frame that is being read. If that failed, the stream that it belongs to says so."""
+        if self._reading:
+            self._reading.exception()
 
     def _take(self) -> Array:
         self.camera.expose()

@@ -35,8 +35,7 @@ def to_symbols(text: str) -> Array:
     keep = symbols != 0
     keep[1:] |= symbols[:-1] != 0
     keep[:1] = True  # text8 opens with a space, and its slices count it
-    symbols = symbols if keep.all() else symbols[keep]
-    return symbols[:-1] if symbols.size and not symbols[-1] else symbols  # so that a final newline changes nothing
+    return symbols if keep.all() else symbols[keep]
 
 
 def read_corpus(path: str | os.PathLike[str]) -> Array:

@@ -142,11 +142,27 @@ def test_the_slm_is_closed_when_the_camera_cannot_be_used():
     assert panel.closed
 
 
+def test_frames_taken_before_a_fault_are_kept(tmp_path):
+    panel = Panel()
+    eye, left = Eye(panel), iter(range(8))
+
+    def expose():
+        if next(left, None) is None:
+            raise sk.DeviceError("unplugged")
+        Eye.expose(eye)
+
+    eye.expose = expose
+    with rig(panel, eye, camera={"exposure_s": 1e-3}) as backend, pytest.raises(sk.DeviceError):
+        sk.record(backend, PATTERNS, tmp_path / "run.h5")
+    with sk.Recording(tmp_path / "run.h5") as run:
+        np.testing.assert_array_equal(run.frames[:][:, ::2, ::2], 255 * PATTERNS[:7])  # one went on the exposure
+
+
 def test_a_slow_disk_holds_the_camera_back_and_loses_nothing(tmp_path):
     panel = Panel()
 
     def slow(count):
-        assert len(panel.history) <= count + 2
+        assert len(panel.history) <= count + 3
         time.sleep(0.005)
 
     with rig(panel, Eye(panel), camera={"exposure_s": 1e-3}) as backend:

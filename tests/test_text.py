@@ -24,7 +24,7 @@ def manual():
 
 def test_any_text_is_reduced_as_text8_was():
     raw = "Élan—STRASSE, Straße!\r\n\r\nIn 1905: œuvre ﬁn soft\N{SOFT HYPHEN}ware 漢"
-    assert spelled(sk.to_symbols(raw)) == "elan strasse strasse in one nine zero five oeuvre fin software"
+    assert spelled(sk.to_symbols(raw)) == "elan strasse strasse in one nine zero five oeuvre fin software "
 
 
 def test_plain_zipped_and_marked_files_read_alike(tmp_path):

@@ -7,6 +7,7 @@ from collections import deque
 
 import numpy as np
 
+from devices.clock import wait_until
 from devices.drivers.lcd import PANELS, LcdSettings
 from devices.drivers.openmv import VGA, OpenMvSettings
 from devices.emulator.panels import Pcd8544, St7735r
@@ -76,6 +77,5 @@ class OpticalTable:
             frame = np.rint(black + (frame - black) * 10 ** (gain_db / 20)).clip(0, 255)
         self._sensor[self._region.area] = frame
         self.exposures += 1
-        if (left := began + exposure_us / 1e6 - time.perf_counter()) > 0:
-            time.sleep(left)
+        wait_until(began + exposure_us / 1e6)
         return self._sensor[y : y + height, x : x + width].tobytes()

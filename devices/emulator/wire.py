@@ -13,11 +13,12 @@ from pathlib import Path
 
 from pydantic import Field
 
+from devices.clock import wait_until
 from optics.settings import Settings
 
-_PACKET = re.compile(rb"\xc0?[^\xc0]+\xc0\xc0")
+_PACKET = re.compile(rb"(?:\xc0|\A)[^\xc0]++\xc0\xc0")
 _LATE_S = 0.7  # longer than the host waits before it asks again
-_SLICE = 256
+_SLICE = 512
 
 
 class Faults(Settings):
@@ -108,8 +109,8 @@ class Wire:
                 data, began = change(os.read(source, 65536)), time.perf_counter()
                 step = _SLICE if rate else 65536
                 for at in range(0, len(data), step):
-                    if rate and (left := began + min(at + step, len(data)) / rate - time.perf_counter()) > 0:
-                        time.sleep(left)
+                    if rate:
+                        wait_until(began + min(at + step, len(data)) / rate)
                     self._put(target, data[at : at + step])
 
     def _put(self, target: int, data: bytes) -> None:
