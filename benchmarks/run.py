@@ -11,7 +11,7 @@ from measure import Row
 
 from optics.compiled import THREADS
 
-GROUPS = "simulator", "recording", "rig", "readouts"
+GROUPS = "simulator", "recording", "rig", "calibration", "readouts"
 
 
 def main() -> int:

@@ -22,6 +22,8 @@ class Evidence:
     repeated: bool
     """The second exposures were copies of the first."""
     pixels: int
+    clipped: int
+    independent: int
     rank: int
     expected: int
     condition: float
@@ -45,7 +47,7 @@ def likely_causes(seen: Evidence) -> tuple[str, ...]:
     if seen.rank >= seen.expected:
         causes.append(f"ill-conditioned: the condition number {seen.condition:.0f} is over the limit {seen.limit:.0f}")
     return tuple(causes) or (
-        "too few independent pixels or segments: speckle grains may span several pixels, or segments be coupled",
+        "too few independent segments: some may be coupled, or the medium may carry too few modes",
     )
 
 
@@ -53,8 +55,13 @@ def _pixel_causes(seen: Evidence) -> list[str]:
     kept, causes = seen.signal.shape[1], []
     if seen.pixels < seen.expected:
         causes.append(f"too few pixels: {seen.pixels} cannot hold rank {seen.expected}; use about three times the rank")
-    if kept < 0.9 * seen.pixels or kept < seen.expected <= seen.pixels:
-        causes.append(f"saturated: {seen.pixels - kept} of {seen.pixels} pixels clipped; shorten the exposure")
+    if seen.clipped > 0.1 * seen.pixels or kept < seen.expected <= seen.pixels:
+        causes.append(f"saturated: {seen.clipped} of {seen.pixels} pixels clipped; shorten the exposure")
+    if seen.rank > 1 and seen.independent < min(seen.pixels, 2 * seen.expected):
+        causes.append(
+            f"large grains: only {seen.independent} of {seen.pixels} pixels are independent; "
+            "open the iris, or read a larger region"
+        )
     return causes
 
 

@@ -8,12 +8,14 @@ the number of singular values that stand above the noise's largest.
 import itertools
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import svds
 
 from calibration.causes import Evidence, likely_causes
+from calibration.frames import pair_noise
+from calibration.report import Report
+from calibration.speckle import independent_stride
+from calibration.spectrum import GUARD, largest_singular_value, singular_values
 from optics.backend import Backend, Description, Series, describe, expose
 from optics.encoding import WindowCode
 from optics.exposure import exposed, exposure_for
@@ -23,12 +25,11 @@ from optics.stack import IdealMedium
 CONDITION_FACTOR = 10.0
 MAX_RANK = 20_000
 MAX_VALUES = 2**28  # contexts times pixels
-_GUARD = 1.1  # two draws of the same noise differ by far less in their largest singular value
 _COVER = 2  # showings of each pair of symbols, where the contexts are too many to show them all
 
 
 @dataclass(frozen=True, eq=False)
-class RankReport:
+class RankReport(Report):
     """The gate's verdict, and the figures behind it."""
 
     window: int
@@ -51,18 +52,10 @@ class RankReport:
     mean_level: float
     flicker: float
     exposure_s: float | None
-    causes: tuple[str, ...]
-    """Why the gate failed, likeliest first. Empty if it passed."""
+    stride: tuple[int, int]
+    """Between independent pixels. The gate uses only those, if they number three times the rank."""
     spectrum: Array = field(repr=False)
     ideal_spectrum: Array = field(repr=False)
-
-    @property
-    def passed(self) -> bool:
-        return not self.causes
-
-    def summary(self) -> dict[str, Any]:
-        """Everything but the spectra."""
-        return {"passed": self.passed} | {k: v for k, v in vars(self).items() if not isinstance(v, np.ndarray)}
 
 
 def expected_rank(window: int, alphabet: int) -> int:
@@ -124,33 +117,25 @@ def check_rank(
     return _analyse(frames.reshape(2, len(contexts), -1), dark, contexts, alphabet, description, condition_limit)
 
 
-def singular_values(matrix: Array) -> Array:
-    """Largest first. Squaring in float64 loses nothing that float32 frames hold, and is far faster than an SVD."""
-    matrix = np.asarray(matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T, float)
-    return np.asarray(np.sqrt(np.maximum(np.linalg.eigvalsh(matrix @ matrix.T)[::-1], 0)))
-
-
-def _largest_singular_value(matrix: Array) -> float:
-    if min(matrix.shape) < 1000 or not matrix.any():
-        return _nth(singular_values(matrix), 1)
-    start = np.ones(min(matrix.shape))
-    return float(svds(matrix, k=1, tol=0.03, v0=start, return_singular_vectors=False)[0])
-
-
 def _analyse(
     frames: Array, dark: Array | None, contexts: Array, alphabet: int, about: Description, limit: float | None
 ) -> RankReport:
     window, expected = contexts.shape[1], expected_rank(contexts.shape[1], alphabet)
     clipped = frames >= (about.saturation or math.inf)
-    kept = np.asarray(~clipped.any(axis=(0, 1)))
+    unclipped = np.asarray(~clipped.any(axis=(0, 1)))
+    sample = frames[:, :: max(1, len(contexts) // 16)].astype(float).reshape(2, -1, *about.frame_shape)
+    stride, independent = independent_stride(*sample), np.zeros(about.frame_shape, bool)
+    independent[:: stride[0], :: stride[1]] = True
+    kept = unclipped & independent.ravel()
+    kept = kept if kept.sum() >= 3 * expected else unclipped
     first, second = (np.subtract(exposure[:, kept], about.black_level, dtype=float) for exposure in frames)
     signal = (first + second) / 2
-    noise, flicker = _noise(first, second)
-    spectrum, noise_norm = singular_values(signal), _largest_singular_value(noise)
+    noise, flicker = pair_noise(first, second)
+    spectrum, noise_norm = singular_values(signal), largest_singular_value(noise)
     whole_counts = about.bit_depth is not None and (frames.dtype.kind != "f" or not (frames % 1).any())
     rounding = sum(map(math.sqrt, signal.shape)) / math.sqrt(12) if whole_counts else 0.0
     rounding = max(rounding, float(np.finfo(np.float32).eps) * _nth(spectrum, 1))
-    floor = _GUARD * max(noise_norm, rounding)
+    floor = GUARD * max(noise_norm, rounding)
     rank = int((spectrum > floor).sum())
 
     ideal_frames = _ideal_frames(contexts, alphabet, max(1, int(kept.sum())))
@@ -166,6 +151,8 @@ def _analyse(
         dark_level=float(dark.reshape(-1)[kept].mean()) - about.black_level if dark is not None and rank else 0.0,
         repeated=whole_counts and rank > 1 and (frames[0] == frames[1])[:, kept].all(axis=1).mean() > 0.5,
         pixels=len(kept),
+        clipped=int((~unclipped).sum()),
+        independent=int(independent.sum()),
         rank=rank,
         expected=expected,
         condition=condition,
@@ -188,26 +175,12 @@ def _analyse(
         saturated_fraction=float(clipped.mean()),
         mean_level=float(frames.mean(dtype=float)) - about.black_level,
         flicker=flicker,
+        stride=stride,
         exposure_s=about.exposure_s,
         causes=likely_causes(evidence),
         spectrum=spectrum,
         ideal_spectrum=ideal_spectrum,
     )
-
-
-def _noise(first: Array, second: Array) -> tuple[Array, float]:
-    """Half the difference of each pair, brought to equal total light, and the laser flicker so removed.
-
-    Flicker scales whole frames, which cannot change the rank, so it must not raise the floor.
-    """
-    a, b = first.sum(axis=1), second.sum(axis=1)
-    lit = (a < 4 * b) & (b < 4 * a)  # otherwise the totals are noise, and say nothing of the laser
-    imbalance = np.divide(a - b, a + b, out=np.zeros_like(a), where=lit)
-    noise = (first / (1 + imbalance[:, None]) - second / (1 - imbalance[:, None])) / 2
-    if not lit.any():
-        return noise, 0.0
-    from_pixels = 4 * np.square(noise[lit]).sum(axis=1) / (a + b)[lit] ** 2
-    return noise, math.sqrt(2 * max(0.0, float(np.mean(imbalance[lit] ** 2 - from_pixels))))
 
 
 def _ideal_frames(contexts: Array, alphabet: int, pixels: int) -> Array:

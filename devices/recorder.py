@@ -12,7 +12,6 @@ import math
 import os
 import platform
 import shutil
-import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,14 +22,13 @@ import filelock
 import h5py
 import numpy as np
 
-from devices.errors import DeviceError
-from devices.recording import FORMAT_VERSION, Recording, checksums, row_blocks, runs
+from devices.probes import Schedule, usual_interval
+from devices.recording import FORMAT_VERSION, Recording, row_blocks, runs
 from devices.sameness import check_same_bench
-from optics.backend import Backend, Block, as_stored, check_pattern_shape, checked_patterns, describe, stream
+from devices.writer import Writer
+from optics.backend import Backend, check_pattern_shape, checked_patterns, describe
 from optics.exposure import adjustable, exposure_for
-from optics.rows import Array, LazyRows, Rows, as_rows
-
-_SYNC_EVERY_S = 1.0
+from optics.rows import Array, Rows, as_rows
 
 
 @functools.cache
@@ -47,6 +45,7 @@ def record(
     *,
     resume: bool = False,
     series: int = 0,
+    probe_every: int | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> int:
     """Show every pattern and store its frame in a new HDF5 file. Returns the number of frames exposed.
@@ -59,6 +58,8 @@ def record(
         Complete the file if it exists: expose the frames that it lacks, and any that fail their checksum.
     series
         Selects the simulator's noise. Recordings of one seed and series share it, frame for frame.
+    probe_every
+        Frames between probes, which tell when the medium moved. 0 is none. None is 500, where a medium can move.
     progress
         Called with the number of frames that are in the file and would survive a kill.
     """
@@ -68,10 +69,12 @@ def record(
         raise ValueError("there are no patterns to record")
     if not 0 <= series < 2**63:
         raise ValueError(f"series must be from 0 to 2**63 - 1, not {series}")
+    if probe_every is not None and probe_every < 0:
+        raise ValueError(f"probe_every must be 0 or more, not {probe_every}")
     with _sole_writer(path):
         new = not os.path.lexists(path)
         if new:
-            _create(backend, patterns, path, series)
+            _create(backend, patterns, path, series, probe_every)
         elif not resume:
             raise ValueError(f"{path} exists and is never overwritten: choose another name, or resume it")
         with Recording(path) as recording:
@@ -84,7 +87,7 @@ def record(
                     raise ValueError(f"cannot resume {path}: it was started with other patterns")
                 check_same_bench(backend, recording, damaged)
             wanted = [*runs(damaged), range(recording.count, recording.planned)]
-            writer = _Writer(recording)
+            writer = Writer(recording)
         try:
             writer.fill(backend, patterns, wanted, progress or (lambda count: None))
         except ValueError:
@@ -115,14 +118,17 @@ def _patterns_crc32(backend: Backend, patterns: Rows) -> int:
     return functools.reduce(lambda crc, block: zlib.crc32(block[1].data, crc), _stored_patterns(backend, patterns), 0)
 
 
-def _create(backend: Backend, patterns: Rows, path: Path, series: int) -> None:
+def _create(backend: Backend, patterns: Rows, path: Path, series: int, probe_every: int | None) -> None:
     n, about = patterns.shape[0], describe(backend)
+    interval = usual_interval(backend, n) if probe_every is None else min(probe_every, n)
+    counts = np.dtype(about.dtype).newbyteorder("<").str
     layout = {
         "count": ((), "<i8"),
         "patterns": ((n, *about.input_shape), "u1" if about.modulation == "binary" else "<f4"),
         "timestamps": ((n,), "<f8"),
         "crc32": ((n,), "<u4"),
-        "frames": ((n, *about.frame_shape), np.dtype(about.dtype).newbyteorder("<").str),
+        "frames": ((n, *about.frame_shape), counts),
+        "probes": ((2 * len(Schedule(n, interval).probed), *about.frame_shape), counts),
     }
     needed = 2**20 + sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values())
     if needed > (free := shutil.disk_usage(path.parent).free):
@@ -134,7 +140,7 @@ def _create(backend: Backend, patterns: Rows, path: Path, series: int) -> None:
     draft = path.with_name(f".{path.name}.draft")
     try:
         draft.unlink(missing_ok=True)
-        attributes = _attributes(backend) | {"series": series, "patterns_crc32": crc32}
+        attributes = _attributes(backend) | {"series": series, "patterns_crc32": crc32, "probe_every": interval}
         offset = _lay_out(draft, layout, attributes)
         with draft.open("r+b") as file:
             if hasattr(os, "posix_fallocate"):  # elsewhere, giving a file its length reserves the space
@@ -161,6 +167,7 @@ def _lay_out(draft: Path, layout: dict[str, Any], attributes: dict[str, Any]) ->
         for name, (shape, kind) in layout.items():
             early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            early.set_obj_track_times(False)  # so that one seed gives one file, to the byte
             early.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
             h5py.h5d.create(file.id, name.encode(), h5py.h5t.py_create(np.dtype(kind)), _space(shape), early)
         file["count"][()] = 0
@@ -178,43 +185,3 @@ def _publish(draft: Path, path: Path) -> None:
         if os.path.lexists(path):
             raise ValueError(f"{path} exists and is never overwritten") from None
         draft.rename(path)
-
-
-class _Writer:
-    """Puts frames into a file that is laid out already."""
-
-    def __init__(self, recording: Recording) -> None:
-        self.count, self._path, self._series = recording.count, recording.path, recording.series
-        self._offsets, self._dtype = (recording.offsets(), np.dtype(recording.description.dtype).newbyteorder("<"))
-
-    def fill(self, backend: Backend, patterns: Rows, wanted: list[range], progress: Callable[[int], None]) -> None:
-        with self._path.open("r+b") as self._file:
-            synced = time.monotonic()
-            progress(self.count)
-            for rows in filter(None, wanted):
-                row, head = rows.start, LazyRows((rows.stop, *patterns.shape[1:]), lambda a, b: patterns[a:b])
-                for block in stream(backend, head, row, self._series):
-                    if row + len(block.frames) > rows.stop or block.frames.shape[1:] != tuple(backend.frame_shape):
-                        raise DeviceError(f"the backend gave frames of shape {block.frames.shape} at frame {row}")
-                    row = self._write(row, block)
-                    progress(self.count)
-                    if time.monotonic() - synced > _SYNC_EVERY_S:
-                        os.fsync(self._file.fileno())
-                        synced = time.monotonic()
-                if row < rows.stop:
-                    raise DeviceError(f"the backend stopped after {row} of {rows.stop} frames")
-            os.fsync(self._file.fileno())
-
-    def _write(self, row: int, block: Block) -> int:
-        frames = as_stored(block.frames, self._dtype)
-        self._put("frames", row, frames)
-        self._put("timestamps", row, np.ascontiguousarray(block.timestamps, "<f8"))
-        self._put("crc32", row, checksums(frames).astype("<u4", copy=False))
-        self.count = max(self.count, row + len(frames))
-        self._put("count", 0, np.array([self.count], "<i8"))
-        return row + len(frames)
-
-    def _put(self, name: str, row: int, values: Array) -> None:
-        self._file.seek(self._offsets[name] + row * (values.nbytes // len(values)))
-        self._file.write(values.data)
-        self._file.flush()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from devices.probes import Schedule
 from optics.backend import Closing, Description
 from optics.rows import Array, LazyRows, Rows, block_rows, blocks
 
@@ -33,7 +34,8 @@ class Recording(Closing):
     """The frames that were complete when the file was opened. Open it again to see newer ones.
 
     ``frames`` and ``patterns`` are read from disk as they are sliced, and every frame read is checked against
-    its checksum. ``planned`` is the number of patterns, of which the first ``count`` have a frame.
+    its checksum. ``planned`` is the number of patterns, of which the first ``count`` have a frame. ``probes`` holds
+    the pair of probe frames that was taken before each of the frames numbered in ``probed``.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -68,8 +70,16 @@ class Recording(Closing):
         for name, shape in rows.items():
             if file[name].shape != (self.planned, *shape) or not 0 < math.prod(shape) <= MAX_ROW_VALUES:
                 raise ValueError(f"/{name} has the shape {file[name].shape}")
+        if not int(file.attrs["probe_every"]) >= 0 or self.planned > self.path.stat().st_size * 1000:
+            raise ValueError("its sizes are impossible")
         if not 0 <= self.count <= self.planned:
             raise ValueError(f"/count is {self.count}, with room for {self.planned} frames")
+        self.schedule = Schedule(self.planned, int(file.attrs["probe_every"]))
+        if file["probes"].shape != (2 * len(self.schedule.probed), *about.frame_shape):
+            raise ValueError(f"/probes has the shape {file['probes'].shape}")
+        self.probed = self.schedule.probed[self.schedule.probed < self.count]
+        pair = 2, *about.frame_shape
+        self.probes = LazyRows((len(self.probed), *pair), lambda a, b: file["probes"][2 * a : 2 * b].reshape(-1, *pair))
         self._frames, self._crc32 = file["frames"], file["crc32"]
         self.patterns: Rows = file["patterns"]
         self.frames = LazyRows((self.count, *about.frame_shape), self._checked_frames)
@@ -94,7 +104,8 @@ class Recording(Closing):
 
     def offsets(self) -> dict[str, int]:
         """Where in the file the datasets that a writer fills begin."""
-        found = {name: self._file[name].id.get_offset() for name in ("frames", "timestamps", "crc32", "count")}
+        names = "frames", "timestamps", "crc32", "count", *["probes"][: self.schedule.interval]
+        found = {name: self._file[name].id.get_offset() for name in names}
         if None in found.values():
             raise ValueError(f"{self.path} has been repacked or compressed, so frames cannot be added to it")
         return found

@@ -135,8 +135,7 @@ class Rig(Adjustable, Closing):
         self._await_camera()
         lag, average = self.lag_frames, self._camera_settings.average
         self._set_exposure(self.effective_exposure_s)
-        if self._showing is not pattern:  # the first of a stream, or the rig was used while the stream was paused
-            self._show(pattern)
+        self._show(pattern)  # up already, unless it is the first, or the rig was used while the stream was paused
         wait_until(self._settled_at)
         for _ in range(lag):
             self._take()
@@ -155,6 +154,8 @@ class Rig(Adjustable, Closing):
         return level_index(patterns, self.modulation, len(self._greys))
 
     def _show(self, indices: Any) -> None:
+        if self._showing is indices or np.array_equal(self._showing, indices):  # type: ignore[arg-type]
+            return
         self._showing, image = None, indices
         if not hasattr(self.slm, "arrange"):
             image = np.full(self.slm.shape, self._greys[0])

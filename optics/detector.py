@@ -51,6 +51,12 @@ class Detector(Capture):
     dark_current_e_per_s: float = Field(default=0.0, ge=0, le=1e12)
     gain_spread: float = Field(default=0.0, ge=0, le=0.25)
     """Relative standard deviation of the pixels' response to light."""
+    hot_pixels: float = Field(default=0.0, ge=0, le=0.25)
+    """Share of the pixels whose dark current is ``hot_e_per_s``."""
+    hot_e_per_s: float = Field(default=1e7, ge=0, le=1e15)
+    dead_pixels: float = Field(default=0.0, ge=0, le=0.25)
+    frame_time_s: float | None = Field(default=None, gt=0)
+    """Simulated time from one exposure to the next, if that is longer than the exposure."""
 
     @model_validator(mode="after")
     def _black_fits(self) -> Self:
@@ -71,15 +77,19 @@ class Detector(Capture):
         room = min(math.ceil(5 * self.read_noise_e * self.gain_counts_per_e), self.top // 4)
         return float(room) if self.black_level is None else self.black_level
 
-    def response(self, generator: np.random.Generator) -> Floats:
-        """Each pixel's fixed response to light, with mean 1."""
-        deviations = generator.standard_normal(math.prod(self.shape), dtype=np.float32)
-        return np.maximum(1 + self.gain_spread * deviations, 0)
+    def pixel_maps(self, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        """Each pixel's fixed response to light, about 1, and its dark current."""
+        pixels = math.prod(self.shape)
+        response = np.maximum(1 + self.gain_spread * generator.standard_normal(pixels, dtype=np.float32), 0)
+        dark = np.full(pixels, self.dark_current_e_per_s, np.float32)
+        hot, dead = round(self.hot_pixels * pixels), round(self.dead_pixels * pixels)
+        bad = generator.choice(pixels, hot + dead, replace=False)
+        dark[bad[:hot]], response[bad[hot:]] = self.hot_e_per_s, 0
+        return response, dark
 
     def read(
-        self, intensity: Floats, response_e: Floats, exposure_s: float, key: np.uint64, first: int, out: Array
+        self, intensity: Floats, response_e: Floats, dark_e: Floats, key: np.uint64, first: int, out: Array
     ) -> None:
         """Fill ``out`` with the counts of frames ``first`` onwards, under the noise that ``key`` selects."""
-        values = self.dark_current_e_per_s * exposure_s, self.read_noise_e, self.gain_counts_per_e
-        electronics = tuple(np.array([*values, self.black, self.top], np.float32))
-        in_parallel(digitise, len(out), 5 * out.size, intensity, response_e, electronics, key, first, out)
+        electronics = tuple(np.array([self.read_noise_e, self.gain_counts_per_e, self.black, self.top], np.float32))
+        in_parallel(digitise, len(out), 5 * out.size, intensity, response_e, dark_e, electronics, key, first, out)

@@ -80,7 +80,9 @@ def exposure_for(backend: Backend, patterns: Rows, *, afresh: bool = False) -> f
     good = ~stuck if stuck.mean() < 0.05 else np.ones_like(stuck)  # many are not stuck, but blinded
     seconds, safe, too_long = float(np.clip(1e-3, shortest, longest)), shortest, math.inf
     for _ in range(24):
-        peak = float(fill(seconds)[:, good].max())
+        levels = fill(seconds)[:, good]
+        hot = levels.min(axis=0) > 0.5 * levels.max(axis=0)  # bright whatever the pattern
+        peak = float(levels[:, ~hot].max() if hot.mean() < 0.05 else levels.max())
         safe, too_long = (seconds, too_long) if peak <= _MOST else (safe, seconds)
         guess = seconds * (1 / 8 if peak >= 1 else _AIM / max(peak, _AIM / 100))
         if not safe < guess < too_long:

@@ -1,77 +1,96 @@
-"""The scattering medium and its laser."""
+"""The settings of a scattering medium and its laser, and the random matrices that stand for one."""
 
-import hashlib
 import math
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from optics.modulator import Modulator
-from optics.product import Floats, snap, squared_product
+from optics.product import Floats
 from optics.rows import Array
 from optics.settings import Settings
 
 MAX_MATRIX_ENTRIES = 2**29
 
+_ONLY_FOR = {
+    "gaussian": ("grain_px", "decorrelation_s"),
+    "screens": ("memory_px",),
+    "measured": ("path", "dataset", "index"),
+    "gaussian or screens": ("polarisation",),
+    "gaussian or measured": ("coherence",),
+}
+
 
 class Medium(Settings):
-    """A complex Gaussian transmission matrix of unit variance, lit by one laser."""
+    """By default a complex Gaussian matrix of unit variance. docs/setup.md gives each effect's closed form."""
 
-    model: Literal["gaussian"] = "gaussian"
+    model: Literal["gaussian", "screens", "measured"] = "gaussian"
     coherence: float = Field(default=1.0, ge=0, le=1)
     """Share of the light that interferes. At 0 the segments add in intensity."""
     flux_e_per_s: float = Field(default=5e5, ge=0, le=1e18)
     """Mean electrons a second on one pixel from one fully lit segment."""
     flicker: float = Field(default=0.0, ge=0, le=0.25)
     """Relative standard deviation of the laser's power from frame to frame."""
+    polarisation: float = Field(default=1.0, ge=0, le=1)
+    reference: float = Field(default=0.0, ge=0, le=1e9)
+    """Static laser light that interferes with the SLM's, as bright as this many lit segments."""
+    background_e_per_s: float = Field(default=0.0, ge=0, le=1e15)
+    """Even light that does not interfere."""
+    grain_px: float | None = Field(default=None, ge=1, le=1000)
+    decorrelation_s: float | None = Field(default=None, ge=1e-9)
+    memory_px: float = Field(default=4.0, ge=0.1, le=1e6)
+    path: str | None = None
+    dataset: str | None = None
+    index: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _fits_model(self) -> Self:
+        for models, keys in _ONLY_FOR.items():
+            for key in keys:
+                if self.model not in models and getattr(self, key) != type(self).model_fields[key].default:
+                    raise ValueError(f"{key} is for the {models} model, not for {self.model}")
+        if self.model == "measured" and not self.path:
+            raise ValueError("the measured model needs the path of its matrix")
+        return self
+
+
+class Measured(NamedTuple):
+    """Intensity = |matrix x + reference|² + background. The matrix is (pixels, segments), the others (pixels,)."""
+
+    matrix: Array
+    reference: Array | None = None
+    background: Array | None = None
+
+
+def check_matrix_size(inputs: int, pixels: int, copies: int = 1) -> None:
+    if (entries := inputs * pixels * copies) > MAX_MATRIX_ENTRIES:
+        raise ValueError(
+            f"a matrix from {inputs:,} segments to {pixels:,} pixels needs {entries * 8e-9:,.1f} GB, and the limit is "
+            '4.3 GB: set medium.model = "screens", whose memory grows only with the pixels'
+        )
 
 
 def gaussian_planes(inputs: int, pixels: int, seed: int | Sequence[int]) -> Floats:
     """A unit-variance complex Gaussian matrix, as (inputs, 2, pixels): real parts, then imaginary."""
-    if inputs * pixels > MAX_MATRIX_ENTRIES:
-        raise ValueError(
-            f"a Gaussian medium from {inputs:,} segments to {pixels:,} pixels needs {inputs * pixels * 8e-9:,.1f} GB; "
-            f"the limit is {MAX_MATRIX_ENTRIES:,} entries (4.3 GB)"
-        )
+    check_matrix_size(inputs, pixels)
     planes = np.random.default_rng(seed).standard_normal((inputs, 2, pixels), dtype=np.float32)
     planes *= math.sqrt(0.5)
     return planes
 
 
-class Transmission:
-    """A matrix, which it takes over, with a modulator folded in. One lit segment gives mean intensity 1."""
+def as_planes(fields: Array) -> Floats:
+    """Complex (..., pixels) as (..., 2, pixels)."""
+    return np.ascontiguousarray(np.stack([fields.real, fields.imag], axis=-2), np.float32)
 
-    def __init__(self, planes: Floats, modulator: Modulator, coherence: float = 1.0) -> None:
-        self._coherence, self._leak, self._phase = coherence, modulator.leak, modulator.modulation == "phase"
-        if coherence < 1:
-            self._power = np.square(planes).sum(axis=1)
-            self._unlit_power = self._power.sum(axis=0) * (1 if self._phase else self._leak**2)
-            self._power *= 1 - self._leak**2
-            snap(self._power, self._unlit_power)
-        self._offset = planes.sum(axis=0) * self._leak
-        planes *= 1 - self._leak
-        if self._phase:  # cos x takes the rows of M, and sin x those of iM
-            planes = np.concatenate([planes, planes[:, ::-1] * np.array([[-1], [1]], np.float32)])
-        snap(planes, self._offset)
-        self._planes = planes
 
-    @cached_property
-    def identity(self) -> str:
-        return hashlib.sha256(self._planes.data).hexdigest()[:16]
-
-    def intensity(self, x: Array, out: Floats) -> None:
-        """Fill ``out`` (n, pixels) from the rows of `Modulator.drive`."""
-        squared_product(x, self._planes, self._offset, out)
-        if self._coherence < 1:
-            out *= self._coherence
-            out += (1 - self._coherence) * self._incoherent(x)
-
-    def _incoherent(self, x: Array) -> Array:
-        if self._phase:
-            return np.asarray(self._unlit_power)
-        x = x.astype(np.float32)
-        lit_share = x + (1 - self._leak) / (1 + self._leak) * (x * x - x)  # exactly x where x is 0 or 1
-        return np.asarray(self._unlit_power + lit_share @ self._power)
+def smooth(pictures: Array, half_width: float | Sequence[float]) -> None:
+    """Filter white noise in place, keeping its variance, to the correlation 2 ** -(r / half_width)², periodically."""
+    shape, spectra = pictures.shape[-2:], []
+    for size, width in zip(shape, np.broadcast_to(half_width, 2), strict=True):
+        lags = np.arange(size) + size * np.arange(-4, 4)[:, None]
+        correlation = np.exp2(-((lags / width) ** 2)).sum(axis=0)
+        spectra.append(np.fft.fft(correlation / correlation[0]).real.clip(0) ** 0.5)
+    gain = np.outer(*spectra)[:, : shape[1] // 2 + 1].astype(np.float32)
+    for picture in pictures.reshape(-1, *shape):
+        picture[:] = np.fft.irfft2(np.fft.rfft2(picture) * gain, shape)

@@ -41,11 +41,17 @@ class Modulator(Segments):
     driver: Literal["simulated"] = "simulated"
     contrast: float | None = Field(default=None, gt=1)
     """Intensity of a lit segment over that of a dark one. None is perfect."""
+    crosstalk: float = Field(default=0.0, ge=0, le=0.8)
+    """Share of a segment's value that comes from its four neighbours."""
+    phase_error_rad: float = Field(default=0.0, ge=0, le=10)
+    """Standard deviation of each segment's phase, drawn anew for each frame."""
 
     @model_validator(mode="after")
     def _fits_modulation(self) -> Self:
         if self.modulation == "phase" and self.contrast is not None:
             raise ValueError("a phase SLM has no dark state, so it takes no contrast")
+        if self.modulation != "phase" and self.phase_error_rad:
+            raise ValueError("phase_error_rad is for a phase SLM")
         if self.modulation == "binary" and self.levels not in (None, 2):
             raise ValueError("a binary SLM has 2 levels; for more, set modulation to 'amplitude' or 'phase'")
         return self
@@ -59,10 +65,20 @@ class Modulator(Segments):
         """Field amplitude of a dark segment."""
         return 0.0 if self.contrast is None else 1 / math.sqrt(self.contrast)
 
-    def drive(self, patterns: Array) -> Array:
-        """The real inputs of the medium, a row for each checked pattern: x, or [cos x, sin x] for phases."""
+    def drive(self, patterns: Array, normals: Array) -> Array:
+        """The real inputs of the medium, a row for each checked pattern: x, or [cos x, sin x] for phases.
+
+        ``normals`` is (n, segments) if there is a phase error.
+        """
         x = patterns.reshape(len(patterns), self.segments)
         if self.levels and self.modulation != "binary":
             step = math.tau / self.levels if self.modulation == "phase" else 1 / (self.levels - 1)
             x = (level_index(x, self.modulation, self.levels) * step).astype(np.float32)
+        if self.crosstalk:  # a panel is driven with wrapped phases, so those are what its fringe fields blur
+            grid = (x % math.tau if self.modulation == "phase" else x.astype(np.float32)).reshape(patterns.shape)
+            edged: Array = np.pad(grid, ((0, 0), (1, 1), (1, 1)), "edge")
+            around = edged[:, :-2, 1:-1] + edged[:, 2:, 1:-1] + edged[:, 1:-1, :-2] + edged[:, 1:-1, 2:]
+            x = (grid + self.crosstalk * (around / 4 - grid)).reshape(x.shape)
+        if self.phase_error_rad:
+            x = x + self.phase_error_rad * normals
         return np.hstack([np.cos(x), np.sin(x)]) if self.modulation == "phase" else x

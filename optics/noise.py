@@ -92,10 +92,12 @@ def _invert_poisson(mean: NDArray[np.float64], left: NDArray[np.float64], count:
 
 @kernel
 def frame_normals(key: u64, first: int, out: NDArray[f32]) -> None:
-    """One standard normal number for each frame from ``first`` on, independent of its pixels' noise."""
+    """A row of standard normal numbers for each frame from ``first`` on, independent of its pixels' noise."""
     for row in range(len(out)):
-        bits = _bits(_bits(~key, first + row), 0)
-        out[row] = _two_normals(np.int32(bits), np.int32(bits >> u64(32)))[0]
+        frame_key = _bits(~key, first + row)
+        for column in range(out.shape[1]):
+            bits = _bits(frame_key, column)
+            out[row, column] = _two_normals(np.int32(bits), np.int32(bits >> u64(32)))[0]
 
 
 @kernel
@@ -104,13 +106,14 @@ def digitise(
     stop: int,
     intensity: NDArray[f32],
     response_e: NDArray[f32],
-    electronics: tuple[f32, f32, f32, f32, f32],
+    dark_e: NDArray[f32],
+    electronics: tuple[f32, f32, f32, f32],
     key: u64,
     first: int,
     out: NDArray[Any],
 ) -> None:
-    """Turn rows of ``intensity`` into counts. ``response_e`` is each pixel's electrons at unit intensity."""
-    dark_e, read_noise_e, gain, black, top = electronics
+    """Turn rows of ``intensity`` into counts. Each pixel gets ``response_e`` at unit intensity, plus ``dark_e``."""
+    read_noise_e, gain, black, top = electronics
     words = np.empty((2, _SPAN), np.int32)
     mean, charge, read = np.empty(_SPAN, f32), np.empty(_SPAN, f32), np.empty(_SPAN, f32)
     dim, scratch = np.empty(_SPAN, np.uint32), np.empty((3, _SPAN))
@@ -118,10 +121,11 @@ def digitise(
         frame_key = _bits(key, first + row)
         for left in range(0, out.shape[1], _SPAN):
             counts, light, response = out[row, left : left + _SPAN], intensity[row, left:], response_e[left:]
+            dark = dark_e[left:]
             for p in range(len(counts)):
                 bits = _bits(frame_key, left + p)
                 words[0, p], words[1, p] = np.int32(bits), np.int32(bits >> u64(32))
-                mean[p] = min(light[p] * response[p] + dark_e, _BLINDING_E)
+                mean[p] = min(light[p] * response[p] + dark[p], _BLINDING_E)
             for p in range(len(counts)):
                 shot, read[p] = _two_normals(words[0, p], words[1, p])
                 charge[p] = max(np.floor(poisson_quantile(mean[p], shot)), f32(0))

@@ -31,11 +31,16 @@ def snap(weights: Floats, offset: Floats) -> None:
         values *= step
 
 
-def squared_product(x: NDArray[np.uint8] | Floats, planes: Floats, offset: Floats, out: Floats) -> None:
-    """Fill ``out`` (n, pixels) from ``x`` (n, inputs), which is float32, or uint8 holding only 0 and 1."""
+def squared_product(
+    x: NDArray[np.uint8] | Floats, planes: Floats, offset: Floats, out: Floats, in_order: bool = False
+) -> None:
+    """Fill ``out`` (n, pixels) from ``x`` (n, inputs), which is float32, or uint8 holding only 0 and 1.
+
+    ``in_order`` rules out BLAS, so that real inputs too give the same bits in any batch.
+    """
     (n, inputs), pixels = x.shape, out.shape[1]
     gather = _GATHER_NS * np.count_nonzero(x if x.dtype == np.uint8 else x != 0)
-    product = _PRODUCT_NS * inputs * (n + 16)
+    product = np.inf if in_order else _PRODUCT_NS * inputs * (n + 16)
     lookup = _LOOKUP_NS * -(-inputs // 32) * 4 * (n + 512) * max(1, _TILE / pixels)
     if lookup < min(gather, product) and (x.dtype == np.uint8 or _is_binary(x)):
         codes = np.packbits(x.astype(np.uint8, copy=False), axis=1, bitorder="little")

@@ -32,7 +32,8 @@ else:  # the public names load on first use, which keeps the command line quick
     def __getattr__(name: str) -> object:
         if name == "__all__":
             return __dir__()
-        for home in map(importlib.import_module, () if name.startswith("_") else _HOMES):
+        internal = name.startswith("_") or importlib.util.find_spec(f"specklekit.{name}")
+        for home in map(importlib.import_module, () if internal else _HOMES):
             if name in home.__all__:
                 return getattr(home, name)
         raise AttributeError(f"module 'specklekit' has no attribute {name!r}")

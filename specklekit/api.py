@@ -1,6 +1,12 @@
 """The public names, each also ``specklekit.<name>``. Those that need scikit-learn are in `estimators`."""
 
+from calibration.camera import CameraReport, Exposures, analyse_camera, measure_camera
+from calibration.drift import DriftReport, measure_drift
+from calibration.focus import FocusReport, measure_focus
+from calibration.matrix import MatrixReport, measure_matrix
 from calibration.rank import RankReport, check_rank, gate_patterns
+from calibration.speckle import SpeckleReport, analyse_speckle, measure_speckle
+from calibration.spectrum import analyse_matrix, matrix_overlap
 from devices.doctor import doctor
 from devices.errors import DeviceError
 from devices.interfaces import SLM, Camera
@@ -9,34 +15,54 @@ from devices.recording import Recording
 from optics.backend import Backend, Description, describe
 from optics.encoding import ValueCode, WindowCode
 from optics.stack import Layer, Stack
+from specklekit.calibrations import load_calibration, save_calibration
 from specklekit.corpus import read_corpus, to_symbols
 from specklekit.emulation import emulate
-from specklekit.plots import plot_spectrum
 from specklekit.setup import open_backend
+from specklekit.survey import calibrate_all
 from specklekit.text import TextResult, TextTask
+from specklekit.verdicts import plot
 
 __all__ = [
     "SLM",
     "Backend",
     "Camera",
+    "CameraReport",
     "Description",
     "DeviceError",
+    "DriftReport",
+    "Exposures",
+    "FocusReport",
     "Layer",
+    "MatrixReport",
     "RankReport",
     "Recording",
+    "SpeckleReport",
     "Stack",
     "TextResult",
     "TextTask",
     "ValueCode",
     "WindowCode",
+    "analyse_camera",
+    "analyse_matrix",
+    "analyse_speckle",
+    "calibrate_all",
     "check_rank",
     "describe",
     "doctor",
     "emulate",
     "gate_patterns",
+    "load_calibration",
+    "matrix_overlap",
+    "measure_camera",
+    "measure_drift",
+    "measure_focus",
+    "measure_matrix",
+    "measure_speckle",
     "open_backend",
-    "plot_spectrum",
+    "plot",
     "read_corpus",
     "record",
+    "save_calibration",
     "to_symbols",
 ]

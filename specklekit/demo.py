@@ -1,6 +1,5 @@
 """The whole chain on a simulated noisy camera: record, pass the gate, read out text, report."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +9,12 @@ from calibration.rank import RankReport, check_rank, gate_patterns
 from devices.recorder import record
 from devices.recording import Recording
 from specklekit.corpus import python_manual
-from specklekit.files import to_json, write_new
-from specklekit.plots import plot_ladder, plot_speckle, plot_spectrum
-from specklekit.report import Section, ladder_table, rank_table, render
+from specklekit.files import empty_folder, to_json, write_new
+from specklekit.plots import plot_frames, plot_ladder, plot_spectrum
+from specklekit.report import Section, ladder_table, render
 from specklekit.setup import open_backend
 from specklekit.text import ReadoutName, TextResult, TextTask
+from specklekit.verdicts import rank_table
 
 SETUP = """\
 seed = 0
@@ -49,7 +49,7 @@ class Demo:
 
 def run_demo(out: Path, say: Callable[[str], None]) -> Demo:
     """Fill ``out``, or, if it holds anything, a new folder inside it."""
-    folder = _empty_folder(out)
+    folder = empty_folder(out)
     setup, gate_run, text_run = (folder / name for name in ("setup.toml", "gate.h5", "text.h5"))
     write_new(setup, SETUP)
     task = TextTask(python_manual(), window=3)
@@ -71,18 +71,9 @@ def run_demo(out: Path, say: Callable[[str], None]) -> Demo:
     return demo
 
 
-def _empty_folder(out: Path) -> Path:
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file, and the demo needs a folder")
-    candidates = itertools.chain([out], (out / f"run-{number}" for number in itertools.count(2)))
-    folder = next(path for path in candidates if not path.exists() or (path == out and not any(out.iterdir())))
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
 def _page(demo: Demo, text_run: Path) -> str:
     with Recording(text_run) as run:
-        speckle, frames = plot_speckle(run.patterns[:3], run.frames[:3]), run.count
+        speckle, frames = plot_frames(run.patterns[:3], run.frames[:3]), run.count
     gate, logistic = demo.gate, demo.readouts[-1]
     sections = [
         Section(

@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import tomli_w
-
 from devices.drivers.lcd import LcdSettings
 from devices.drivers.openmv import OpenMvSettings
 from optics.simulator import Simulator
-from specklekit.files import require_new
+from specklekit.files import require_new, to_toml
 from specklekit.setup import Source, open_backend, parse_setup, read_setup
 
 if TYPE_CHECKING:
@@ -74,5 +72,5 @@ def check_replaceable(path: Path) -> None:
 def write_setup(path: Path, setup: dict[str, Any]) -> None:
     """The file appears whole, so a script can wait for it."""
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(_HEADER + tomli_w.dumps(setup), encoding="utf-8")
+    draft.write_text(_HEADER + to_toml(setup), encoding="utf-8")
     draft.replace(path)

@@ -1,44 +1,60 @@
 """Users' arrays in, results out."""
 
+import itertools
 import json
 import math
 import os
-import zipfile
-import zlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomli_w
 
-from optics.rows import Array, LazyRows, Rows
+from optics.rows import LazyRows, Rows
 
 MAX_NPZ_BYTES = 2**32
+
+Arrays = dict[str, tuple[tuple[int, ...], Callable[[], Any]]]
+"""Each array's shape, and a function that loads it."""
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a library makes of a bad file into one message."""
+    if not path.is_file():
+        raise ValueError(f"{path}: no such file")
+    try:
+        yield
+    except Exception as error:  # the readers raise a dozen kinds between them
+        reason = "it holds something else" if "pickle" in str(error) else " ".join(str(error).split())
+        raise ValueError(f"cannot read {path} as {kind}: {reason}") from error
+
+
+@contextmanager
+def numpy_arrays(path: Path) -> Iterator[Arrays]:
+    """What a .npy or .npz file holds."""
+    found = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(found, np.ndarray):
+        yield {path.stem: (found.shape, lambda: np.load(path, mmap_mode="r", allow_pickle=False))}
+        return
+    with found:
+        if sum(member.file_size for member in found.zip.infolist()) > MAX_NPZ_BYTES:
+            raise ValueError("it unpacks to more than 4.3 GB; save it as .npy, which has no limit")
+        arrays = {name: np.asarray(found[name]) for name in found.files}
+    yield {name: (array.shape, array.view) for name, array in arrays.items()}
 
 
 def read_array(path: Path) -> Rows:
     """The array in a .npy file, read as it is sliced, or the one array (or that named "patterns") in a .npz."""
-
-    def load() -> Any:
-        return np.load(path, mmap_mode="r", allow_pickle=False)
-
-    try:
-        found = load()
-        if isinstance(found, np.ndarray):  # mapping afresh for each block lets go of the pages that are done
-            return LazyRows(found.shape, lambda start, stop: np.array(load()[start:stop]))
-        with found:
-            return _from_archive(found)
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        reason = "it holds something else" if "pickle" in str(error) else error
-        raise ValueError(f"cannot read {path} as a .npy or .npz file of numbers: {reason}") from None
-
-
-def _from_archive(archive: Any) -> Array:
-    names = [name for name in archive.files if name.lower() == "patterns"] or archive.files
-    if len(names) != 1:
-        raise ValueError(f"it holds {', '.join(archive.files) or 'nothing'}; name one array 'patterns'")
-    if sum(member.file_size for member in archive.zip.infolist()) > MAX_NPZ_BYTES:
-        raise ValueError("it unpacks to more than 4.3 GB; save it as .npy, which has no limit")
-    return np.asarray(archive[names[0]])
+    with reading(path, "a .npy or .npz file of numbers"), numpy_arrays(path) as arrays:
+        names = [name for name in arrays if name.lower() == "patterns"] or list(arrays)
+        if len(names) != 1:
+            raise ValueError(f"it holds {', '.join(arrays) or 'nothing'}; name one array 'patterns'")
+        shape, load = arrays[names[0]]
+    return LazyRows(shape, lambda start, stop: np.array(load()[start:stop]))  # mapping afresh frees the pages done
 
 
 def require_new(path: Path | None) -> None:
@@ -47,6 +63,16 @@ def require_new(path: Path | None) -> None:
         raise ValueError(f"{path} exists and is never overwritten: choose another name")
     if path and not path.parent.is_dir():
         raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
+
+
+def empty_folder(out: Path) -> Path:
+    """``out`` if it is new or empty, and otherwise a new folder inside it."""
+    if out.exists() and not out.is_dir():
+        raise ValueError(f"{out} is a file, and a folder is needed")
+    candidates = itertools.chain([out], (out / f"run-{number}" for number in itertools.count(2)))
+    folder = next(path for path in candidates if not path.exists() or (path == out and not any(out.iterdir())))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def to_json(result: Any) -> str:
@@ -60,6 +86,11 @@ def to_json(result: Any) -> str:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     return json.dumps(plain(result), indent=2, allow_nan=False)
+
+
+def to_toml(setup: dict[str, Any]) -> str:
+    """With each list of numbers on one line, as a person would write it."""
+    return re.sub(r"\[\n((?: +\d+,\n)+)\]", lambda found: f"[{' '.join(found[1].split())[:-1]}]", tomli_w.dumps(setup))
 
 
 def write_new(path: Path, text: str) -> None:

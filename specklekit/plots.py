@@ -10,7 +10,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from calibration.camera import CameraReport
+    from calibration.drift import DriftReport
+    from calibration.focus import FocusReport
     from calibration.rank import RankReport
+    from calibration.speckle import SpeckleReport
+    from calibration.spectrum import MatrixSpectrum
     from specklekit.text import TextResult
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9640f", "#8a8f98"
@@ -50,7 +55,7 @@ def plot_spectrum(report: "RankReport") -> "Figure":
     return figure
 
 
-def plot_speckle(patterns: Array, frames: Array) -> "Figure":
+def plot_frames(patterns: Array, frames: Array) -> "Figure":
     """Each pattern above its frame."""
     figure = _figure(height=2.9)
     grid = figure.subplots(2, len(frames), squeeze=False)
@@ -74,4 +79,72 @@ def plot_ladder(results: "list[TextResult]") -> "Figure":
     axes = _axes(figure)
     axes.bar_label(axes.barh(names, values, color=colours), fmt="%.3f", padding=3)
     axes.set_xlabel("bits per character on the test slice (lower is better)")
+    return figure
+
+
+def plot_camera(report: "CameraReport") -> "Figure":
+    """The photon-transfer curve."""
+    figure = _figure(height=3.2)
+    axes, (level, variance) = _axes(figure), report.curve.T
+    axes.plot(level, variance, ".", color=BLUE, label="measured")
+    gain = report.gain_counts_per_e
+    dark = 0 if report.read_noise_is_limit else (gain * report.read_noise_e) ** 2
+    axes.plot(level, gain * level + dark + 1 / 12, color=ORANGE, lw=1, label="shot noise + dark noise")
+    axes.set(xlabel="mean above black (counts)", ylabel="temporal variance (counts²)")
+    axes.legend(frameon=False)
+    return figure
+
+
+def plot_speckle(report: "SpeckleReport") -> "Figure":
+    """A frame, its intensities against the gamma law, and its autocorrelation."""
+    from scipy import stats
+
+    figure = _figure(9, 2.8)
+    picture, law, grain = figure.add_subplot(131), _axes(figure, 132), _axes(figure, 133)
+    picture.imshow(report.frame[:128, :128], cmap="inferno", interpolation="nearest")
+    picture.set(xticks=[], yticks=[])
+    edges = np.linspace(0, 5, 26)
+    law.hist(report.quantiles.clip(0), edges.tolist(), density=True, color=BLUE, alpha=0.6, label="measured")
+    if np.isfinite(report.modes):
+        x = np.linspace(0.05, 5, 200)
+        law.plot(x, stats.gamma.pdf(x, report.modes, scale=1 / report.modes), color=ORANGE, label="gamma law")
+    law.set(xlabel="intensity / mean", ylabel="density")
+    for profile, name, colour in zip(report.correlation, ("down", "across"), (BLUE, ORANGE), strict=True):
+        grain.plot(profile[: 3 * max(report.stride) + 4], "o-", ms=3, color=colour, label=name)
+    grain.set(xlabel="distance (pixels)", ylabel="correlation")
+    for axes in (law, grain):
+        axes.legend(frameon=False)
+    return figure
+
+
+def plot_drift(report: "DriftReport") -> "Figure":
+    """The speckle's correlation against delay."""
+    figure = _figure(height=3.0)
+    axes = _axes(figure)
+    axes.semilogx(*report.curve.T, ".-", color=BLUE)
+    axes.axhline(1 / np.e, color=GREY, ls=":")
+    axes.set(xlabel="delay (s)", ylabel="correlation", ylim=(-0.1, 1.1))
+    return figure
+
+
+def plot_matrix(spectrum: "MatrixSpectrum") -> "Figure":
+    """The eigenvalues against the Marchenko-Pastur law."""
+    from calibration.spectrum import marchenko_pastur
+
+    figure, values = _figure(height=3.0), spectrum.eigenvalues
+    axes = _axes(figure)
+    axes.plot(*marchenko_pastur(spectrum.aspect), color=GREY, lw=4, alpha=0.45, label="Marchenko-Pastur")
+    axes.step(values, np.arange(1, len(values) + 1) / len(values), where="post", color=BLUE, label="measured")
+    axes.set(xlabel="eigenvalue, with rows normalised", ylabel="share below")
+    axes.legend(frameon=False)
+    return figure
+
+
+def plot_focus(report: "FocusReport") -> "Figure":
+    """The focusing pattern, and the frame that it gives."""
+    figure = _figure(height=3.0)
+    for axes, picture, colours in zip(
+        figure.subplots(1, 2), (report.pattern, report.frame), ("gray", "inferno"), strict=True
+    ):
+        figure.colorbar(axes.imshow(picture, cmap=colours, interpolation="nearest"), shrink=0.7)
     return figure

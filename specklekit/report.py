@@ -9,24 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from calibration.rank import RankReport
     from specklekit.text import TextResult
 
 Table = Sequence[Sequence[str]]
-
-
-def rank_table(report: "RankReport") -> Table:
-    ideal = f"ideal medium {report.ideal_condition_number:.1f}, limit {report.condition_limit:.0f}"
-    found = "" if report.rank >= report.expected_rank else f" over the {report.rank} directions found"
-    exposure = f" in {report.exposure_s * 1e3:.3g} ms" if report.exposure_s else ""
-    return [
-        ("rank", f"{report.rank} of {report.expected_rank}"),
-        ("condition number", f"{report.condition_number:.1f}{found} ({ideal})" if report.rank else "none"),
-        ("margin", f"{report.margin:,.2f} times the noise floor"),
-        ("pixels kept", f"{report.pixels_kept} of {report.pixels} ({report.saturated_fraction:.3%} of values clipped)"),
-        ("mean level", f"{report.mean_level:.4g} above black{exposure}"),
-        ("laser flicker", f"{report.flicker:.1%}"),
-    ]
 
 
 def ladder_table(results: "Sequence[TextResult]") -> Table:

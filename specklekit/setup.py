@@ -22,6 +22,7 @@ from optics.medium import Medium
 from optics.modulator import Modulator
 from optics.settings import Settings
 from optics.simulator import Simulator
+from specklekit.matrices import read_medium
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -61,7 +62,7 @@ class Setup(Settings):
 
 
 def read_setup(source: Source) -> dict[str, Any]:
-    """The content of a TOML file, not yet checked."""
+    """The content of a TOML file, not yet checked. A path in it counts from the file's own folder."""
     if isinstance(source, Mapping):
         return dict(source)
     path = Path(source)
@@ -72,9 +73,12 @@ def read_setup(source: Source) -> dict[str, Any]:
     if path.stat().st_size > MAX_SETUP_BYTES:
         raise ValueError(f"{path} is neither a recording nor a set-up file, which is at most 1 MB of TOML")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise ValueError(f"{path} is neither a recording nor a set-up file in UTF-8 TOML: {error}") from None
+    if isinstance(medium := content.get("medium"), dict) and isinstance(medium.get("path"), str):
+        medium["path"] = str((path.parent / medium["path"]).resolve())
+    return content
 
 
 def parse_setup(content: dict[str, Any], source: Source) -> Setup:
@@ -95,4 +99,7 @@ def open_backend(source: Source, *, seed: int | None = None) -> OpenBackend:
         return Rig(setup.slm, setup.camera)
     if isinstance(setup.slm, SLMSettings) or isinstance(setup.camera, CameraSettings):
         raise ValueError("no light passes between a simulated device and a real one: change both `driver` lines")
-    return Simulator(setup.slm, setup.medium, setup.camera, setup.seed)
+    measured = None
+    if setup.medium.path:
+        measured = read_medium(Path(setup.medium.path), setup.medium.dataset, setup.medium.index, setup.slm)
+    return Simulator(setup.slm, setup.medium, setup.camera, setup.seed, measured)

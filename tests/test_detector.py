@@ -13,7 +13,7 @@ def read(mean_e, frames=1000, pixels=2000, key=1, **settings):
     detector = Detector(shape=(1, pixels), **settings)
     out = np.empty((frames, pixels), np.uint16)
     light = np.full(out.shape, mean_e, np.float32)
-    detector.read(light, np.ones(pixels, np.float32), 1.0, np.uint64(key), 0, out)
+    detector.read(light, np.ones(pixels, np.float32), np.zeros(pixels, np.float32), np.uint64(key), 0, out)
     return out
 
 

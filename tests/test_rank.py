@@ -3,7 +3,7 @@ import pytest
 from support import Plain, bench
 
 import specklekit as sk
-from calibration.rank import singular_values
+from calibration.spectrum import singular_values
 
 
 def cause_names(report):
@@ -100,7 +100,7 @@ def test_a_failure_names_its_cause_and_can_be_drawn(changes, cause, tmp_path):
     report = sk.check_rank(bench(**changes))
     assert report.rank < 729
     assert cause_names(report)[0] == cause
-    sk.plot_spectrum(report).savefig(tmp_path / "spectrum.png")
+    sk.plot(report).savefig(tmp_path / "spectrum.png")
 
 
 def test_a_camera_stuck_at_its_top_count_is_wholly_saturated():

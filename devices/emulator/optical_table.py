@@ -29,6 +29,7 @@ class OpticalTable:
         self._from = self._to = np.zeros(slm.shape, np.float32)
         self._changed_at, self._lock = 0.0, threading.Lock()
         self._late: deque[Array] = deque([np.zeros(camera.shape, np.uint8)] * stale_frames)
+        self._began = time.perf_counter()
         self._sensor = np.zeros(VGA, np.uint8)
         simulator.acquire(self._to[None] + 0.5)  # loads the kernels now, and not during an exposure
         simulator.acquire(self._to[None])
@@ -70,7 +71,7 @@ class OpticalTable:
         with self._lock:
             began = time.perf_counter()
             pattern = self._glass(began).clip(0, 1)
-        self.simulator.exposure_s = exposure_us / 1e6
+        self.simulator.exposure_s, self.simulator.clock_s = exposure_us / 1e6, began - self._began
         self._late.append(self.simulator.acquire(pattern[None])[0])
         frame, black = self._late.popleft(), self.simulator.black_level
         if gain_db:

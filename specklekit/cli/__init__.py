@@ -10,7 +10,16 @@ from specklekit.cli import bench, calibrate, record, study
 from specklekit.cli.console import say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (study.demo, record.acquire, record.info, study.text, bench.ports, bench.doctor, bench.emulate):
+for command in (
+    study.demo,
+    bench.init,
+    record.acquire,
+    record.info,
+    study.text,
+    bench.ports,
+    bench.doctor,
+    bench.emulate,
+):
     app.command()(command)
 app.add_typer(calibrate.app, name="calibrate")
 

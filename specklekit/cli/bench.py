@@ -1,8 +1,9 @@
-"""``ports``, ``doctor`` and ``emulate``."""
+"""``init``, ``ports``, ``doctor`` and ``emulate``."""
 
 import dataclasses
 import signal
 import threading
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,29 @@ import typer
 from specklekit.cli.console import Json, duration, say, show
 
 Setup = Annotated[Path, typer.Argument(help="A set-up file.")]
+
+
+class Preset(StrEnum):
+    binary = "binary"
+    phase = "phase"
+    realistic = "realistic"
+    megapixel = "megapixel"
+    serial = "serial"
+    lab = "lab"
+
+
+def init(
+    path: Annotated[Path, typer.Argument(help="The new set-up file.")] = Path("setup.toml"),
+    preset: Annotated[Preset, typer.Option(help="The first four are simulated.")] = Preset.binary,
+) -> None:
+    """Write a commented set-up file."""
+    from importlib.resources import files
+
+    from specklekit.files import require_new, write_new
+
+    require_new(path)
+    write_new(path, files("specklekit").joinpath("presets", f"{preset}.toml").read_text("utf-8").rstrip())
+    say(f"Wrote {path}. Next: specklekit doctor {path}")
 
 
 def ports(as_json: Json = False) -> None:

@@ -13,13 +13,17 @@ if TYPE_CHECKING:
     from optics.rows import Rows
 
 
-def record_with_progress(backend: "Backend", patterns: "Rows", path: Path, resume: bool, series: int = 0) -> int:
+def record_with_progress(
+    backend: "Backend", patterns: "Rows", path: Path, resume: bool, series: int = 0, probe_every: int | None = None
+) -> int:
     from devices.errors import DeviceError
     from devices.recorder import record
 
     try:
         with progress(patterns.shape[0] if patterns.shape else 0) as update:
-            return record(backend, patterns, path, resume=resume, series=series, progress=update)
+            return record(
+                backend, patterns, path, resume=resume, series=series, probe_every=probe_every, progress=update
+            )
     except (KeyboardInterrupt, DeviceError):
         if path.exists():
             say(f"Stopped. {path} keeps its frames: repeat the command with --resume to complete it.")
@@ -32,6 +36,10 @@ def acquire(
     output: Annotated[Path, typer.Option("--output", "-o", help="The new recording, such as run.h5.")],
     resume: Resume = False,
     series: Annotated[int, typer.Option(help="Another number gives the same simulator other noise.")] = 0,
+    probe_every: Annotated[
+        int | None,
+        typer.Option(help="Frames between drift probes; 0 is none. [default: 500 where the medium can move]"),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show patterns, and record their frames to HDF5."""
@@ -40,7 +48,7 @@ def acquire(
 
     shown = read_array(patterns)
     with open_backend(setup) as backend:
-        record_with_progress(backend, shown, output, resume, series)
+        record_with_progress(backend, shown, output, resume, series, probe_every)
     _summarise(output, as_json, verify=False)
 
 
@@ -61,6 +69,11 @@ def _summarise(path: Path, as_json: bool, verify: bool) -> None:
         about, damaged = run.description, run.damaged().tolist() if verify else []
         sample = spread(run.frames, min(256, block_rows(about.pixels))) if run.count and not damaged else None
         result: dict[str, Any] = {"path": str(path), "count": run.count, "planned": run.planned}
+        drift = None
+        if len(run.probed) > 1:
+            from calibration.drift import recorded_drift
+
+            drift = recorded_drift(run)
     result |= {"complete": run.count == run.planned, "damaged": damaged if verify else None}
     depth = f"{about.bit_depth}-bit" if about.bit_depth else "ideal"
     rows = [
@@ -76,6 +89,9 @@ def _summarise(path: Path, as_json: bool, verify: bool) -> None:
         rows.append(("light", f"mean {result['mean_level']:.4g} above black, {clipped:.2%} saturated"))
         if clipped > 0.01:
             say(f"warning: {clipped:.0%} of the values are saturated; shorten exposure_s, or leave it out")
+    if drift:
+        result["moved_from_frame"] = drift.moved_from_frame
+        rows.append(("medium", drift.causes[0] if drift.causes else f"held still through {len(run.probed)} probes"))
     if verify:
         listed = ", ".join(map(str, damaged[:10])) + (", ..." if len(damaged) > 10 else "")
         rows.append(("checksums", f"FAILED for frame {listed}; --resume exposes it again" if damaged else "all hold"))

@@ -24,7 +24,8 @@ def demo(
 ) -> None:
     """Simulate, record, pass the rank gate and read out text, in seconds."""
     from specklekit.demo import run_demo
-    from specklekit.report import ladder_table, rank_table
+    from specklekit.report import ladder_table
+    from specklekit.verdicts import rank_table
 
     done = run_demo(out, say)
     verdict = f"Rank gate {'passed' if done.gate.passed else 'FAILED'}"

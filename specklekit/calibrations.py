@@ -1,0 +1,59 @@
+"""Calibrations on disk: one HDF5 file each, apart from raw frames, with the settings that they hold for."""
+
+import dataclasses
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import h5py
+from pydantic import TypeAdapter
+
+from calibration.camera import CameraReport
+from calibration.drift import DriftReport
+from calibration.focus import FocusReport
+from calibration.matrix import MatrixReport
+from calibration.rank import RankReport
+from calibration.report import Report
+from calibration.speckle import SpeckleReport
+from calibration.spectrum import MatrixSpectrum
+from devices.recorder import versions
+from devices.sameness import difference
+from optics.backend import Backend, Description, describe
+from optics.medium import MAX_MATRIX_ENTRIES
+from specklekit.files import reading, require_new
+
+FORMAT_VERSION = 1
+_KINDS = CameraReport, DriftReport, FocusReport, MatrixReport, MatrixSpectrum, RankReport, SpeckleReport
+
+
+def save_calibration(report: Report, path: str | os.PathLike[str], backend: Backend | None = None) -> None:
+    """Write a new file. With the ``backend`` that was measured, the file knows what it holds for."""
+    require_new(Path(path))
+    with h5py.File(path, "x") as file:
+        file.update(report.arrays())
+        about = dataclasses.asdict(describe(backend)) if backend else None
+        texts = {"summary": report.summary(), "backend": about, "versions": versions()}
+        file.attrs.update({name: json.dumps(value) for name, value in texts.items()})
+        file.attrs.update(calibration=type(report).__name__, format_version=FORMAT_VERSION)
+
+
+def load_calibration(path: str | os.PathLike[str], backend: Backend | None = None) -> Any:
+    """Read a calibration. With a ``backend``, refuse one that was made with other settings."""
+    with reading(Path(path), "a specklekit calibration"), h5py.File(path, "r") as file:
+        if file.attrs["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"it has format version {file.attrs['format_version']}; upgrade specklekit")
+        kind: Any = {kind.__name__: kind for kind in _KINDS}[file.attrs["calibration"]]
+        if any(math.prod(item.shape) > MAX_MATRIX_ENTRIES for item in file.values()):
+            raise ValueError("it is too large")
+        summary, about = json.loads(file.attrs["summary"]), json.loads(file.attrs["backend"])
+        values = {key: tuple(value) if isinstance(value, list) else value for key, value in summary.items()}
+        values |= {name: item[()] for name, item in file.items()}
+        report = kind(**{field.name: values[field.name] for field in dataclasses.fields(kind)})
+        stored = TypeAdapter(Description).validate_python(about) if about else None
+    if backend and not stored:
+        raise ValueError(f"{path} does not say which bench it was made on")
+    if backend and stored and (change := difference(stored, describe(backend))):
+        raise ValueError(f"{path} does not hold for this bench: {change}")
+    return report
