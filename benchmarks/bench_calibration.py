@@ -21,8 +21,12 @@ class OurCamera(Processor):
     """Lets OpenWFS look through a specklekit backend."""
 
     def __init__(self, backend, slm):
-        super().__init__(slm.phases, data_shape=backend.frame_shape, multi_threaded=False)
+        super().__init__(slm.phases, multi_threaded=False)
         self.backend = backend
+
+    @property
+    def data_shape(self):
+        return self.backend.frame_shape
 
     def _fetch(self, phases):
         return self.backend.acquire(phases[None])[0].astype(float)
@@ -42,7 +46,7 @@ def matrices(folder):
     noisy, slm = sk.open_backend({"slm": PHASE, "medium": medium, "camera": camera}), peers[1].slm
     stepwise = StepwiseSequential(OurCamera(noisy, slm), slm, phase_steps=4, n_x=16).execute().t.reshape(256, 256)
     report = sk.measure_matrix(noisy)
-    patterns = np.stack([report.focus(pixel).ravel() for pixel in range(256)]), -np.angle(stepwise.T)
+    patterns = np.stack([report.focus(pixel).ravel() for pixel in range(256)]), -np.angle(stepwise)
     ours, theirs = (np.mean(abs((true * np.exp(1j * phases)).sum(axis=1)) ** 2) / 256 for phases in patterns)
     text, met = f"{ours:.0f}, {ours / 201.3:.0%} of theory", ours >= max(2 * theirs, 0.85 * 201.3)
     yield Row(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
-from optics.compiled import THREADS
+from optics.compiled import THREADS, in_parallel, kernel
 from optics.medium import smooth
 from optics.modulator import Modulator
 from optics.product import Floats
@@ -35,8 +35,8 @@ class Screens:
         self.grid = grid = fft.next_fast_len(int(least[0])), fft.next_fast_len(int(least[1]))
         if math.prod(grid) > MAX_GRID_POINTS:
             raise ValueError(f"phase screens of {grid[0]} x {grid[1]} are over the limit of {MAX_GRID_POINTS:,} points")
-        self._spans = [np.bincount(np.arange(g) * n // g) for g, n in zip(grid, modulator.shape, strict=True)]
-        area = self._spread(np.outer(*self._spans))
+        self._owners = [(np.arange(g) * n // g).astype(np.uint32) for g, n in zip(grid, modulator.shape, strict=True)]
+        area = np.outer(*(np.bincount(owner)[owner] for owner in self._owners))  # of each point's segment
         self._first = _turn(generator.random(grid) * math.tau) / np.sqrt(area, dtype=np.float32)
         ripples = generator.standard_normal(grid)
         smooth(ripples, [size / _RIPPLES for size in grid])
@@ -46,28 +46,45 @@ class Screens:
             slope = size * np.std(ripples - np.roll(ripples, 1, axis))  # radians across the grid
             turns = np.expand_dims(np.roll(fft.fftfreq(size, 1 / size), frame_shape[axis] // 2), 1 - axis)
             self._between *= _turn(-math.pi * turns**2 / (slope * memory_px))
-        self._static = (static[0] + 1j * static[1]).reshape(frame_shape) if static.any() else None
+        self._static = static.reshape(2, *frame_shape)
         self.identity = fingerprint(self._first, self._between, static)
 
-    def _spread(self, segments: Array) -> Array:
-        if segments.shape == self.grid:
-            return segments
-        return segments.repeat(self._spans[1], axis=1).repeat(self._spans[0], axis=0)
-
     def intensity(self, x: Array, times_s: Array, out: Floats) -> None:
-        slm, (rows, columns) = self._modulator, self._frame_shape
-        for shown, frame in zip(x, out, strict=True):
-            if slm.modulation == "phase":
-                shown = np.stack(np.split(shown, 2), axis=1).view(np.complex64)
-            elif slm.leak:
-                shown = np.float32(slm.leak) + np.float32(1 - slm.leak) * shown
-            field = fft.fft2(self._first * self._spread(shown.reshape(slm.shape)), overwrite_x=True, workers=THREADS)
-            field *= self._between
-            field = fft.ifft2(field, overwrite_x=True, workers=THREADS)
-            field *= self._second
-            field = fft.fft2(field, overwrite_x=True, workers=THREADS)[:rows, :columns]
-            np.abs(field if self._static is None else field + self._static, out=frame.reshape(rows, columns))
-            frame *= frame
+        slm, field = self._modulator, np.empty(self.grid, np.complex64)
+        rows, cost_ns, leak = len(field), field.size, np.float32(slm.leak)
+        for shown, frame in zip(x, out.reshape(-1, *self._frame_shape), strict=True):
+            planes = shown.reshape(-1, *slm.shape)
+            in_parallel(_illuminate, rows, cost_ns, planes, leak, *self._owners, self._first, field)
+            for transform, screen in ((fft.fft2, self._between), (fft.ifft2, self._second)):
+                field = transform(field, overwrite_x=True, workers=THREADS)
+                in_parallel(_pass_through, rows, cost_ns, screen, field)
+            field = fft.fft2(field, overwrite_x=True, workers=THREADS)
+            in_parallel(_detect, len(frame), cost_ns, field, self._static, frame)
+
+
+@kernel
+def _illuminate(
+    start: int, stop: int, planes: Array, leak: np.float32, rows: Array, columns: Array, screen: Array, field: Array
+) -> None:
+    """``planes`` is the pattern, or its cosine and sine. ``rows`` and ``columns`` give each point's segment."""
+    span, imaginary = np.float32(1) - leak, np.float32(len(planes) - 1)
+    for y in range(start, stop):
+        first, last = planes[0, rows[y]], planes[-1, rows[y]]
+        for x in range(field.shape[1]):
+            re, im = leak + span * np.float32(first[columns[x]]), imaginary * np.float32(last[columns[x]])
+            field[y, x] = screen[y, x] * complex(re, im)
+
+
+def _pass_through(start: int, stop: int, screen: Array, field: Array) -> None:
+    field[start:stop] *= screen[start:stop]
+
+
+@kernel
+def _detect(start: int, stop: int, field: Array, static: Floats, frame: Floats) -> None:
+    for y in range(start, stop):
+        for x in range(frame.shape[1]):
+            re, im = field[y, x].real + static[0, y, x], field[y, x].imag + static[1, y, x]
+            frame[y, x] = re * re + im * im
 
 
 def _turn(phase: Array) -> Array:

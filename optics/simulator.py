@@ -55,6 +55,7 @@ class Simulator(Adjustable, Closing):
         self._dtype = "float32" if self._average > 1 else Description.of(self).dtype
         self._block_rows = block_rows(slm.segments, self._pixels)
         self._acquired, self.clock_s = 0, 0.0
+        self._maps: tuple[float, Floats, Floats] | None = None  # an exposure, and its electrons from light and dark
 
     def _mode(self, number: int) -> Mode:
         slm, medium = self.slm, self.medium
@@ -156,8 +157,9 @@ class Simulator(Adjustable, Closing):
         if self._measured and self._measured.background is not None:
             intensity += self._measured.background
         if isinstance(self.camera, Detector):
-            exposure_s = self.effective_exposure_s
-            response_e = self._response * (medium.flux_e_per_s * exposure_s)
-            dark_e = np.asarray(self._dark_e_per_s * exposure_s, np.float32)
-            self.camera.read(intensity, response_e, dark_e, key, first, out)
+            exposure_s, maps = self.effective_exposure_s, self._maps
+            if maps is None or maps[0] != exposure_s:
+                response_e = self._response * (medium.flux_e_per_s * exposure_s)
+                maps = self._maps = exposure_s, response_e, np.asarray(self._dark_e_per_s * exposure_s, np.float32)
+            self.camera.read(intensity, *maps[1:], key, first, out)
         return out
