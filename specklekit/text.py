@@ -21,6 +21,7 @@ from optics.rows import Array, LazyRows, blocks
 from optics.stack import Stack
 from readout.logistic import fit_logistic
 from readout.metrics import total_bits
+from readout.model import LinearModel
 from readout.ngram import Grams
 from readout.ridge import fit_ridge
 from readout.samples import MAX_FEATURES, Samples
@@ -37,6 +38,7 @@ _NAMED_SLICES: dict[str, tuple[Span, ...]] = {
     "stand-in": ((0, 2_000_000), (2_500_000, 7_500_000), (7_500_000, 12_500_000)),
 }
 _TUNING_VALUES = 2**26  # validation features that are held in memory, to choose alpha and temperature on
+_CHANCE_BPC = 0.01
 _MEMORY_BYTES = 3e9  # larger training features go to a temporary file
 
 
@@ -172,6 +174,8 @@ class TextTask:
         tuning = Samples.of_counts(stack.transform(val.windows[:held], progress=advance), val.counts[:held])
         training = Samples.of_counts(features, train.counts)
         model = (fit_ridge if readout == "ridge" else fit_logistic)(training, [(training, tuning)])
+        if readout == "logistic":
+            model = _unless_chance(model, training, tuning)
 
         def bits(part: Exposures, start: int = 0) -> float:
             return sum(
@@ -208,6 +212,14 @@ class TextTask:
             "seed": setup.get("seed"),
             "setup": setup,
         }
+
+
+def _unless_chance(model: LinearModel, training: Samples, tuning: Samples) -> LinearModel:
+    """The unigram, unless the model clearly beats it. The best of several fits to pure noise wins a little by luck."""
+    bias = np.log(training.targets.sum(axis=0, dtype=float) + 0.1)
+    unigram = LinearModel(np.zeros_like(model.weights), bias, alpha=math.inf)
+    costs = [total_bits(each.logits(tuning.features), tuning.targets) / tuning.total for each in (model, unigram)]
+    return model if costs[0] < costs[1] - _CHANCE_BPC else unigram
 
 
 def _spans(length: int, given: tuple[Span | None, ...], order: int) -> dict[str, Span]:

@@ -81,7 +81,7 @@ def test_10000_frames_with_5_percent_of_packets_damaged(micropython):
 @pytest.mark.parametrize(("link", "kind"), [("slm", SHOW), ("camera", EXPOSE), ("camera", READ)])
 def test_one_byte_flipped_dropped_or_inserted_at_every_position(micropython, link, kind, direction):
     with serial_rig(bright(shape=[3, 5], lag_frames=0), micropython=micropython) as (backend, bench):
-        backend.acquire(PATTERNS[:1])
+        backend.acquire(PATTERNS[-1:])  # not the first one below, since a pattern that is up is not sent again
         plan, asked, sent, acquire = [], [None], [], bench.table.simulator.acquire
         bench.table.simulator.acquire = lambda shown: sent.append((shown, acquire(shown))) or sent[-1][1]
 

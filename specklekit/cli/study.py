@@ -77,6 +77,8 @@ def text(
     summary["config"]["corpus"]["path"] = str(corpus)
     if output:
         write_new(output, to_json(summary))
+    if result.val_bpc > result.ladder["1-gram"]["val_bpc"] - 0.01:
+        say("warning: the frames tell nothing of the text. Is the laser on? Try `specklekit calibrate rank`")
     if not result.converged:
         say("warning: the logistic fit did not converge")
     slices = ", ".join(f"{name} {start}:{stop}" for name, (start, stop) in task.spans.items())
