@@ -6,7 +6,7 @@ by their mean into bins, and each bin is one point of the curve. Flat fields go 
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from calibration.frames import bad_pixels, dead_pixels, hot_pixels, pick, recording_of, repeats
 from calibration.report import Report
 from optics.backend import Backend, Series, describe, expose
-from optics.exposure import adjustable, exposed, exposure_for
+from optics.exposure import adjustable, black_level_remedy, exposed, exposure_for
 from optics.modulator import random_patterns
 from optics.rows import Array
 
@@ -87,7 +87,10 @@ def measure_camera(backend: Backend) -> CameraReport:
     if usual_s:
         scenes = _ladder(backend, patterns, usual_s)
     bad = bad_pixels(pairs - np.float64(about.black_level)) if count >= 16 else None
-    return analyse_camera(scenes, about.black_level, bad)
+    report = analyse_camera(scenes, about.black_level, bad)
+    if usual_s and (remedy := black_level_remedy(about, report.black_level)):
+        return replace(report, causes=(*report.causes, remedy))
+    return report
 
 
 def _ladder(backend: Backend, patterns: Array, usual_s: float) -> Iterator[Exposures]:

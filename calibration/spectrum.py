@@ -47,6 +47,7 @@ def analyse_matrix(matrix: Array, error: Array | None = None) -> MatrixSpectrum:
         marchenko_pastur_distance=float(np.maximum(expected - steps, steps + 1 / len(values) - expected).max()),
         aspect=aspect,
         eigenvalues=eigenvalues,
+        causes=(f"rank deficient: {len(values) - rank} directions carry no light",) if rank < len(values) else (),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from devices.rig import Rig
 from optics.backend import Backend, Series, describe, expose
-from optics.exposure import exposed, exposure_for
+from optics.exposure import black_level_remedy, exposed, exposure_for
 from optics.modulator import random_patterns
 from optics.rows import Array, Rows, spread
 
@@ -41,7 +41,7 @@ def doctor(backend: Backend, patterns: Rows | None = None) -> Checkup:
     """Examine a live backend, for a run of ``patterns`` or else for typical ones."""
     dense = random_patterns(backend, _SAMPLE) if patterns is None else spread(patterns, _SAMPLE)
     sparse = random_patterns(backend, _SAMPLE, lit=1 / 27) if patterns is None else dense
-    findings = [_lag(backend)] if isinstance(backend, Rig) else []
+    findings = [_lag(backend), _black(backend)] if isinstance(backend, Rig) else []
     with exposed(backend, exposure_for(backend, dense)):
         expose(backend, dense[:1], Series.PROBE)
         began = time.perf_counter()
@@ -71,6 +71,17 @@ def _lag(rig: Rig) -> Finding:
     if found > dropped:
         remedy = f"frames are mispaired: set camera.lag_frames = {found}, or leave it out"
     return Finding("camera lag", found <= dropped, found, f"{found} stale frames", remedy)
+
+
+def _black(rig: Rig) -> Finding:
+    """From the two shortest exposures, taken back to none."""
+    levels = []
+    for multiple in (1, 2):
+        with exposed(rig, multiple * rig.exposure_range_s[0]):
+            levels.append(float(rig.acquire(np.zeros((4, *rig.input_shape))).mean()))
+    black = 2 * levels[0] - levels[1]
+    remedy = black_level_remedy(describe(rig), black)
+    return Finding("black level", not remedy, black, f"{black:.1f} counts", remedy)
 
 
 def _light(backend: Backend, patterns: Array, dense: Array, sparse: Array) -> list[Finding]:

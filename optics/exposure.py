@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 import numpy as np
 
-from optics.backend import Backend, Series, describe, expose
+from optics.backend import Backend, Description, Series, describe, expose
 from optics.rows import Array, Rows, block_rows, spread
 
 _SAMPLE = 64  # patterns that a search looks at
@@ -92,3 +92,10 @@ def exposure_for(backend: Backend, patterns: Rows, *, afresh: bool = False) -> f
             break
         seconds = guess
     return safe
+
+
+def black_level_remedy(about: Description, measured: float) -> str:
+    """Empty if the stated black level is right. A wrong one would pass for stray light in every calibration."""
+    if abs(measured - about.black_level) <= max(0.75, 1e-3 * (about.saturation or 0)):
+        return ""
+    return f"the black level is not {about.black_level:g}: set camera.black_level = {max(measured, 0):.1f}"

@@ -87,6 +87,8 @@ def read_scenes(path: Path) -> list[Exposures]:
     are pairs, and the darkest pair had no light.
     """
     frames, labels = read_frames(path), dict[str, Array]()
+    if frames.min() == frames.max():
+        raise ValueError(f"every value in {path} is {frames.max()}: the frames are wholly dark or wholly saturated")
     if path.suffix.lower() == ".npz":
         with reading(path, "frames"), numpy_arrays(path) as arrays:
             labels = {name.lower(): load() for name, (shape, load) in arrays.items() if shape == (len(frames),)}

@@ -64,6 +64,9 @@ def test_the_camera_check_fails_in_the_dark_in_saturation_and_with_gamma():
     assert not sk.measure_camera(stuck).passed
     assert not sk.measure_camera(auto(medium={"flux_e_per_s": 0})).passed
     assert "clipped at zero" in sk.measure_camera(auto(black_level=0, read_noise_e=20)).causes[0]
+    misstated = auto(black_level=50)
+    misstated.black_level = 0.0
+    assert "set camera.black_level = 50.0" in sk.measure_camera(misstated).causes[-1]
     bent = auto()
     acquire = bent.acquire
     bent.acquire = lambda patterns: np.rint(4095 * (acquire(patterns) / 4095) ** 0.7).astype(np.uint16)

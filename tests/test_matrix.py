@@ -94,6 +94,11 @@ def test_marchenko_pastur_holds_for_a_gaussian_matrix_whatever_its_rows_carry():
     assert sk.analyse_matrix(matrix * generator.rayleigh(size=200)).marchenko_pastur_distance > 0.1
 
 
+def test_a_given_matrix_fails_on_missing_rank():
+    report = sk.analyse_matrix(np.random.default_rng(0).random((20, 3))[:, [0, 1, 2, 2]])
+    assert (report.rank, report.passed) == (3, False)
+
+
 def test_focusing_256_segments_through_a_noisy_8_bit_camera(known):
     camera = {"bit_depth": 8, "full_well_e": 255, "read_noise_e": 1, "exposure_s": 1e-3}
     backend, true = known(PHASE | {"shape": [16, 16]}, {"reference": 256, "flux_e_per_s": 32 / 512e-3}, camera)

@@ -194,7 +194,9 @@ def test_the_doctor_finds_lag_and_slow_settling_and_its_advice_mends_them():
             return {finding.name: finding for finding in sk.doctor(backend).findings}
 
     with sk.emulate(bright({"settle_s": 0.001}, lag_frames=0), stale_frames=1) as (rig, _):
-        assert "lag_frames = 1" in findings(rig)["camera lag"].remedy
+        found = findings(rig | {"camera": rig["camera"] | {"black_level": 0}})
+        assert "lag_frames = 1" in found["camera lag"].remedy
+        assert "black_level = 1.0" in found["black level"].remedy
     with sk.emulate(bright({"settle_s": 0.001}), settle_s=0.04) as (rig, _):
         found = findings(rig)
         assert [name for name in found if not found[name].passed] == ["settling"]

@@ -57,13 +57,15 @@ class VirtualBench(Closing):
 
     def _serve(self, read: int, write: int) -> None:
         with contextlib.suppress(BrokenPipeError), os.fdopen(read, "rb") as asks, os.fdopen(write, "wb") as answers:
-            while len(head := asks.read(5)) == 5:
-                kind, size = struct.unpack("<cI", head)
-                if len(data := asks.read(size)) < size:
-                    return
-                answer = self.table.answer(kind, data)
+
+            def reply(answer: bytes) -> None:
                 if kind == b"X" and self.table.exposures == self._faults.disconnect_after:
                     self.camera.pull()
                     self.camera.plug()
                 answers.write(len(answer).to_bytes(4, "little") + answer)
                 answers.flush()
+
+            while len(head := asks.read(5)) == 5:
+                kind, size = struct.unpack("<cI", head)
+                if len(data := asks.read(size)) == size:
+                    self.table.answer(kind, data, reply)

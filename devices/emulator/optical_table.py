@@ -4,6 +4,7 @@ import struct
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,15 +35,19 @@ class OpticalTable:
         simulator.acquire(self._to[None] + 0.5)  # loads the kernels now, and not during an exposure
         simulator.acquire(self._to[None])
 
-    def answer(self, kind: bytes, data: bytes) -> bytes:
+    def answer(self, kind: bytes, data: bytes, reply: Callable[[bytes], None]) -> None:
         if kind == b"?":
-            return self._roles.get(data, "").encode()
-        if kind == b"W":
-            self._drive_panel(data)
-            return b""
-        return self._expose(*struct.unpack("<5If", data))
+            reply(self._roles.get(data, "").encode())
+        elif kind == b"W":
+            with self._lock:  # a board does not wait while its panel decodes, but no exposure may begin before that
+                now = time.perf_counter()
+                reply(b"")
+                self._from, self._to, self._changed_at = self._glass(now), self._drive_panel(data), now
+        else:
+            reply(self._expose(*struct.unpack("<5If", data)))
 
-    def _drive_panel(self, events: bytes) -> None:
+    def _drive_panel(self, events: bytes) -> Array:
+        """The mean amplitude of each segment after these pin changes and SPI bytes."""
         at = 0
         while at < len(events):
             kind, size = struct.unpack_from("<cI", events, at)
@@ -56,9 +61,7 @@ class OpticalTable:
         self._panel.deselect()
         (rows, columns), (height, width) = self._grid.shape, self._grid.cell
         sums = self._panel.glass(self._grid.area).reshape(rows, height, -1).sum(1).reshape(rows, columns, width).sum(2)
-        with self._lock:
-            now = time.perf_counter()
-            self._from, self._to, self._changed_at = self._glass(now), sums / (height * width), now
+        return np.asarray(sums / (height * width))
 
     def _glass(self, now: float) -> Array:
         """The crystal turns at a steady rate, and is done after ``settle_s``."""
