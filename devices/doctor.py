@@ -47,6 +47,8 @@ def doctor(backend: Backend, patterns: Rows | None = None) -> Checkup:
         began = time.perf_counter()
         frames = expose(backend, dense, Series.PROBE)
         seconds = (time.perf_counter() - began) / len(frames)
+        if isinstance(backend, Rig):  # a panel that has not settled is dim, which is no fault of the exposure
+            frames = np.concatenate([_settled(backend, pattern) for pattern in dense[:4]])
         findings += _light(backend, dense, frames, expose(backend, sparse, Series.PROBE))
     with exposed(backend, exposure_for(backend, dense, afresh=True)):
         findings += _steadiness(backend)
@@ -82,6 +84,12 @@ def _black(rig: Rig) -> Finding:
     black = 2 * levels[0] - levels[1]
     remedy = black_level_remedy(describe(rig), black)
     return Finding("black level", not remedy, black, f"{black:.1f} counts", remedy)
+
+
+def _settled(rig: Rig, pattern: Array) -> Array:
+    rig.acquire(pattern[None])
+    time.sleep(max(0.0, 0.3 - rig.settle_s))
+    return rig.acquire(pattern[None])
 
 
 def _light(backend: Backend, patterns: Array, dense: Array, sparse: Array) -> list[Finding]:

@@ -1,16 +1,17 @@
 """Intensity layers, each of which shows the last one's frame as its pattern."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from optics.backend import Backend, Description, Modulation, checked_frames
-from optics.encoding import Encoding, Scaled, ValueCode
+from optics.encoding import Encoding, Scaled, ValueCode, WindowCode
 from optics.exposure import exposed, exposure_for
 from optics.medium import gaussian_planes
+from optics.pairs import PairTable
 from optics.product import snap, squared_product
 from optics.rows import Array, Rows, as_rows, block_rows, blocks, spread
 
@@ -42,13 +43,22 @@ class IdealMedium:
         squared_product(x, self._planes, self._offset, out)
         return out[:, None, :]
 
+    def fields(self, patterns: Array) -> Array:
+        """Mx before it is squared, as (n, 2, pixels): real parts, then imaginary."""
+        inputs = len(self._planes)
+        return np.asarray(patterns.reshape(-1, inputs) @ self._planes.reshape(inputs, -1)).reshape(len(patterns), 2, -1)
+
 
 class Layer(NamedTuple):
-    """An encoding, the backend that shows it, and the exposure to hold (None leaves the backend's own)."""
+    """An encoding, the backend that shows it, and the exposure to hold (None leaves the backend's own).
+
+    With ``root`` the layer gives the square root of the intensity.
+    """
 
     encoding: Encoding
     backend: Backend
     exposure_s: float | None = None
+    root: bool = False
 
     def __call__(self, data: Array) -> Array:
         """(n, pixels) float32 intensities above the black level."""
@@ -59,7 +69,8 @@ class Layer(NamedTuple):
         elif not np.isfinite(frames.max(initial=0)):
             raise ValueError("the intensities overflow: each layer squares them, so scale the data or use fewer layers")
         light = frames.reshape(len(data), math.prod(self.backend.frame_shape)).astype(np.float32, copy=False)
-        return light - np.float32(self.backend.black_level) if self.backend.black_level else light
+        light = light - np.float32(self.backend.black_level) if self.backend.black_level else light
+        return np.asarray(np.sqrt(np.maximum(light, 0))) if self.root else light
 
 
 @dataclass(frozen=True)
@@ -68,13 +79,17 @@ class Stack:
 
     layers: Sequence[Layer]
     features: int | None = None
+    shortcut: PairTable | None = None
+    """Gives what the first two layers give, sooner."""
 
     def __post_init__(self) -> None:
         if self.features is not None and not 1 <= self.features <= self._pixels:
             raise ValueError(f"{self.features} features were asked for, but the camera has {self._pixels} pixels")
 
     @classmethod
-    def ideal(cls, encoding: Encoding, data: Rows, features: int, depth: int = 1, seed: int = 0) -> Self:
+    def ideal(
+        cls, encoding: Encoding, data: Rows, features: int, depth: int = 1, seed: int = 0, root: bool = False
+    ) -> Self:
         """Independent ideal media. Between layers the intensity is scaled to unit mean power, not centred."""
         sample, layers = _sample(data, depth), list[Layer]()
         for level in range(depth):
@@ -83,11 +98,25 @@ class Stack:
                 power = float(np.square(sample, dtype=float).sum(axis=1).mean())
                 encoding = Scaled(1 / math.sqrt(power) if power else 1.0)
             inputs = math.prod(encoding(sample[:1]).shape[1:])
-            layers.append(Layer(encoding, IdealMedium(inputs, features, seed, level)))
-        return cls(layers)
+            layers.append(Layer(encoding, IdealMedium(inputs, features, seed, level), root=root))
+        if depth == 1 or root or not PairTable.repays(encoding := layers[0].encoding, as_rows(data).shape[0], features):
+            return cls(layers)
+        second = layers[1].backend
+        assert isinstance(encoding, WindowCode) and isinstance(second, IdealMedium)
+        return cls(
+            layers, None, PairTable(encoding, layers[0].__call__, lambda z: second.fields(layers[1].encoding(z)))
+        )
 
     @classmethod
-    def on(cls, backend: Backend, encoding: Encoding, data: Rows, features: int | None = None, depth: int = 1) -> Self:
+    def on(
+        cls,
+        backend: Backend,
+        encoding: Encoding,
+        data: Rows,
+        features: int | None = None,
+        depth: int = 1,
+        root: bool = False,
+    ) -> Self:
         """Every layer through one backend, with encodings and exposures frozen on a sample of ``data``.
 
         The backend's own exposure holds for the first layer. Later ones light other segments, and find theirs.
@@ -98,7 +127,7 @@ class Stack:
             if layers:
                 sample = layers[-1](sample)
                 encoding = ValueCode.fit(sample, backend, subsample=True)
-            layers.append(Layer(encoding, backend, exposure_for(backend, encoding(sample), afresh=bool(layers))))
+            layers.append(Layer(encoding, backend, exposure_for(backend, encoding(sample), afresh=bool(layers)), root))
         return cls(layers, features)
 
     @property
@@ -109,19 +138,21 @@ class Stack:
     def width(self) -> int:
         return self.features or self._pixels
 
-    def transform(self, data: Rows, out: Array | None = None, progress: Callable[[int], None] | None = None) -> Array:
-        """(n, width) float32 features, each row freshly exposed. ``progress`` gets the rows of each block."""
+    def transform(self, data: Rows) -> Array:
+        """(n, width) float32 features, each row freshly exposed."""
         data = as_rows(data)
-        out = np.empty((data.shape[0], self.width), np.float32) if out is None else out
+        out = np.empty((data.shape[0], self.width), np.float32)
         shapes = [shape for layer in self.layers for shape in (layer.backend.input_shape, layer.backend.frame_shape)]
         for rows in blocks(len(out), block_rows(*map(math.prod, shapes))):
             values = data[rows]
-            for layer in self.layers:
+            values = self.shortcut(values) if self.shortcut else values
+            for layer in self.layers[2 if self.shortcut else 0 :]:
                 values = layer(values)
-            whole = self.width == self._pixels
-            out[rows] = values if whole else values[:, np.arange(self.width) * self._pixels // self.width]
-            if progress:
-                progress(len(values))
+            if self.width < self._pixels:
+                values = values[:, np.arange(self.width) * self._pixels // self.width]
+            if len(values) == len(out):
+                return values
+            out[rows] = values
         return out
 
 

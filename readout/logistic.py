@@ -10,10 +10,10 @@ from scipy import linalg
 from readout.lbfgs import minimise
 from readout.metrics import total_bits
 from readout.model import LinearModel, cholesky, choose_alpha
-from readout.samples import Array, Moments, Samples
+from readout.samples import Array, Samples
 
 _ROUND = 100  # iterations after which the preconditioner is renewed
-_SEARCH_TOLERANCE = 5e-4  # enough to rank two values of alpha
+ROUGH_TOLERANCE = 5e-4  # enough to rank two fits
 
 
 def fit_logistic(
@@ -31,7 +31,7 @@ def fit_logistic(
     problems = {samples: _Problem(samples) for samples in dict.fromkeys([train, *(part for part, _ in folds)])}
 
     def held_out_bits(alpha: float) -> float:
-        models = [(problems[part].solve(alpha, _SEARCH_TOLERANCE, max_iterations), other) for part, other in folds]
+        models = [(problems[part].solve(alpha, ROUGH_TOLERANCE, max_iterations), other) for part, other in folds]
         bits = sum(total_bits(model.logits(x), y) for model, other in models for x, y, _ in other.blocks())
         return 1 + bits / sum(other.total for _, other in folds)  # the 1 ends the walk where classes are separable
 
@@ -46,7 +46,7 @@ class _Problem:
     """
 
     def __init__(self, samples: Samples) -> None:
-        self._moments = moments = Moments.of(samples)
+        self._moments = moments = samples.moments
         absent = moments.target_mean == 0
         if absent.any():  # give such a class a tenth of one row, or its bias would have no finite optimum
             crumbs = np.outer(samples.weights, absent * 0.1 / max(samples.total, len(samples.weights)))

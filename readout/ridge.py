@@ -20,7 +20,7 @@ def fit_ridge(
     train: Samples, folds: Sequence[tuple[Samples, Samples]], alpha: float | None = None, *, classes: bool = True
 ) -> LinearModel:
     """Fit ``train``. The (fitted, held-out) ``folds`` choose alpha if none is given, and the classes' temperature."""
-    moments = {samples: Moments.of(samples) for samples in dict.fromkeys([train, *(part for part, _ in folds)])}
+    moments = {samples: samples.moments for samples in dict.fromkeys([train, *(part for part, _ in folds)])}
 
     def held_out(alpha: float) -> tuple[Array, Array, Array]:
         models = [(_solve(moments[part], alpha), other) for part, other in folds]

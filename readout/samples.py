@@ -17,7 +17,7 @@ MAX_FEATURES = 32768  # the Gram matrix of that many takes 8.6 GB
 def feature_blocks(features: Any) -> Iterator[tuple[slice, Array]]:
     """Dense, flat row blocks of anything with a shape and row slices: float64 if it is, else float32."""
     n, width = features.shape[0], math.prod(features.shape[1:])
-    size = max(1, min(8192, 2**24 // max(width, 1)))
+    size = min(8192, max(2**24 // max(width, 1), width // 4))  # wide blocks repay adding to their Gram matrix
     for start in range(0, n, size):
         rows = slice(start, min(start + size, n))
         block = features[rows]
@@ -44,6 +44,10 @@ class Samples:
     @cached_property
     def total(self) -> float:
         return float(self.weights.sum(dtype=float))
+
+    @cached_property
+    def moments(self) -> "Moments":
+        return Moments.of(self)
 
     def only(self, rows: Array) -> "Samples":
         """The same features, uncopied, with every other row at weight zero."""

@@ -14,29 +14,41 @@ from devices.recorder import record
 from devices.recording import Recording
 from optics.backend import Backend, Description, describe
 from optics.encoding import ValueCode, WindowCode
+from optics.feedback import Bank, DelayBuffer, SineBit
+from optics.networks import EchoStateNetwork, MaxPlusReservoir
+from optics.reservoir import OpticalReservoir
 from optics.stack import Layer, Stack
 from specklekit.calibrations import load_calibration, save_calibration
 from specklekit.corpus import read_corpus, to_symbols
 from specklekit.emulation import emulate
+from specklekit.series import forecast, recall
 from specklekit.setup import open_backend
+from specklekit.studies.sweep import sweep
 from specklekit.survey import calibrate_all
 from specklekit.text import TextResult, TextTask
+from specklekit.tuning import tune_text
 from specklekit.verdicts import plot
 
 __all__ = [
     "SLM",
     "Backend",
+    "Bank",
     "Camera",
     "CameraReport",
+    "DelayBuffer",
     "Description",
     "DeviceError",
     "DriftReport",
+    "EchoStateNetwork",
     "Exposures",
     "FocusReport",
     "Layer",
     "MatrixReport",
+    "MaxPlusReservoir",
+    "OpticalReservoir",
     "RankReport",
     "Recording",
+    "SineBit",
     "SpeckleReport",
     "Stack",
     "TextResult",
@@ -51,6 +63,7 @@ __all__ = [
     "describe",
     "doctor",
     "emulate",
+    "forecast",
     "gate_patterns",
     "load_calibration",
     "matrix_overlap",
@@ -62,7 +75,10 @@ __all__ = [
     "open_backend",
     "plot",
     "read_corpus",
+    "recall",
     "record",
     "save_calibration",
+    "sweep",
     "to_symbols",
+    "tune_text",
 ]

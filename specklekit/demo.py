@@ -12,8 +12,9 @@ from specklekit.corpus import python_manual
 from specklekit.files import empty_folder, to_json, write_new
 from specklekit.plots import plot_frames, plot_ladder, plot_spectrum
 from specklekit.report import Section, ladder_table, render
+from specklekit.scoring import ReadoutName
 from specklekit.setup import open_backend
-from specklekit.text import ReadoutName, TextResult, TextTask
+from specklekit.text import TextResult, TextTask
 from specklekit.verdicts import rank_table
 
 SETUP = """\

@@ -1,14 +1,15 @@
 """Users' arrays in, results out."""
 
+import csv
 import itertools
 import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import tomli_w
@@ -85,12 +86,22 @@ def to_json(result: Any) -> str:
             return [plain(item) for item in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    return json.dumps(plain(result), indent=2, allow_nan=False)
+    return json.dumps(plain(result), indent=2, allow_nan=False, default=str)
 
 
 def to_toml(setup: dict[str, Any]) -> str:
     """With each list of numbers on one line, as a person would write it."""
     return re.sub(r"\[\n((?: +\d+,\n)+)\]", lambda found: f"[{' '.join(found[1].split())[:-1]}]", tomli_w.dumps(setup))
+
+
+def write_csv(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers do not."""
+
+    def cell(value: Any) -> Any:
+        formula = isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
+        return f"'{value}" if formula and not re.fullmatch(r"[+-][\d.]*", value) else value
+
+    csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in itertools.chain([names], rows))
 
 
 def write_new(path: Path, text: str) -> None:

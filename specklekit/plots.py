@@ -1,6 +1,6 @@
 """Figures of results. Each returns a matplotlib figure and touches no global state."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from specklekit.text import TextResult
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9640f", "#8a8f98"
+Curves = dict[str, dict[Any, list[float]]]
+"""For each line's name, the values at each x: one for each seed."""
 
 
 def _figure(width: float = 7.5, height: float = 3.8) -> "Figure":
@@ -31,6 +33,53 @@ def _axes(figure: "Figure", place: int = 111) -> "Axes":
     axes = figure.add_subplot(place)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
+
+
+def plot_curves(*panels: tuple[Curves, str, str]) -> "Figure":
+    """Panels of (curves, x label, y label): means, and bars over the range of the seeds.
+
+    A line whose name begins with "study" is dashed, in the colour of the line before it.
+    """
+    figure = _figure(7.5 if len(panels) < 3 else 9, 3.4)
+    for number, (curves, x_label, y_label) in enumerate(panels, 1):
+        axes, lines = _axes(figure, 100 + 10 * len(panels) + number), 0
+        for name, curve in curves.items():
+            known = {x: values for x, values in curve.items() if values}
+            places = list(known) if any(isinstance(x, str) for x in known) else sorted(known)
+            low, mean, high = (np.array([f(known[x]) for x in places]) for f in (np.min, np.mean, np.max))
+            lines += not name.startswith("study")
+            style: dict[str, Any] = (
+                {"fmt": "s--", "mfc": "none"} if name.startswith("study") else {"fmt": "o-", "ms": 4}
+            )
+            xs = [_literal(x) if isinstance(x, str) else x for x in places]
+            spread = np.abs([mean - low, high - mean])
+            axes.errorbar(xs, mean, spread, **style, lw=1.2, color=f"C{max(0, lines - 1)}", label=_literal(name))
+        ticks = list({x for curve in curves.values() for x in curve})
+        if ticks and not any(isinstance(x, str) for x in ticks):
+            axes.set_xscale("log" if 0 < 15 * min(ticks) < max(ticks) else "linear")
+            if len(ticks) <= 12:
+                axes.set_xticks(ticks, [f"{x:g}" for x in ticks])
+                axes.set_xticks([], minor=True)
+        axes.set(xlabel=_literal(x_label), ylabel=y_label)
+        if any(curves) and len(curves) <= 12:
+            axes.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")  # or matplotlib would read it as a formula
+
+
+def plot_traces(traces: dict[str, Any], x_label: str, y_label: str, band: float = 0.0) -> "Figure":
+    """Values against their step. ``band`` shades that far either side of zero."""
+    figure = _figure(height=3.0)
+    axes = _axes(figure)
+    for name, values in traces.items():
+        axes.plot(values, lw=1.2, label=name)
+    axes.axhspan(-band, band, color=GREY, alpha=0.15, lw=0)
+    axes.set(xlabel=x_label, ylabel=y_label)
+    figure.legend(frameon=False, fontsize="small", loc="outside upper center", ncols=4)
+    return figure
 
 
 def plot_spectrum(report: "RankReport") -> "Figure":

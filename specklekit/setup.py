@@ -61,7 +61,7 @@ class Setup(Settings):
         return model.model_validate({key: value for key, value in section.items() if key not in others})
 
 
-def read_setup(source: Source) -> dict[str, Any]:
+def read_setup(source: Source, kind: str = "set-up file") -> dict[str, Any]:
     """The content of a TOML file, not yet checked. A path in it counts from the file's own folder."""
     if isinstance(source, Mapping):
         return dict(source)
@@ -69,13 +69,13 @@ def read_setup(source: Source) -> dict[str, Any]:
     if not path.is_file():
         raise ValueError(f"{path}: no such file")
     if h5py.is_hdf5(path):
-        raise ValueError(f"{path} is a recording, and this needs a set-up file")
+        raise ValueError(f"{path} is a recording, and this needs a {kind}")
     if path.stat().st_size > MAX_SETUP_BYTES:
-        raise ValueError(f"{path} is neither a recording nor a set-up file, which is at most 1 MB of TOML")
+        raise ValueError(f"{path} is neither a recording nor a {kind}, which is at most 1 MB of TOML")
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{path} is neither a recording nor a set-up file in UTF-8 TOML: {error}") from None
+        raise ValueError(f"{path} is neither a recording nor a {kind} in UTF-8 TOML: {error}") from None
     if isinstance(medium := content.get("medium"), dict) and isinstance(medium.get("path"), str):
         medium["path"] = str((path.parent / medium["path"]).resolve())
     return content

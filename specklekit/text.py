@@ -3,13 +3,11 @@
 import dataclasses
 import itertools
 import math
-import shutil
-import tempfile
 import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,18 +15,16 @@ from devices.recorder import versions
 from optics.backend import Backend, Series, describe, expose
 from optics.encoding import WindowCode
 from optics.exposure import adjustable, exposed
-from optics.rows import Array, LazyRows, blocks
+from optics.reservoir import Reservoir
+from optics.rows import Array, LazyRows, block_rows, blocks
 from optics.stack import Stack
-from readout.logistic import fit_logistic
-from readout.metrics import total_bits
 from readout.model import LinearModel
 from readout.ngram import Grams
-from readout.ridge import fit_ridge
-from readout.samples import MAX_FEATURES, Samples
+from readout.samples import MAX_FEATURES
 from specklekit.corpus import ALPHABET
+from specklekit.scoring import Blocks, ReadoutName, bits_per_character, fit_and_validate
 
 Span = tuple[int, int]
-ReadoutName = Literal["ridge", "logistic"]
 
 MAX_WINDOW = 12
 MAX_FRAMES = 10**8
@@ -37,9 +33,6 @@ _NAMED_SLICES: dict[str, tuple[Span, ...]] = {
     "the funhouse study's": ((0, 2_000_000), (90_000_000, 95_000_000), (95_000_000, 100_000_000)),
     "stand-in": ((0, 2_000_000), (2_500_000, 7_500_000), (7_500_000, 12_500_000)),
 }
-_TUNING_VALUES = 2**26  # validation features that are held in memory, to choose alpha and temperature on
-_CHANCE_BPC = 0.01
-_MEMORY_BYTES = 3e9  # larger training features go to a temporary file
 
 
 class Exposures(NamedTuple):
@@ -92,9 +85,15 @@ class TextTask:
             raise ValueError(f"repeats must be 1 or more, not {repeats}")
         self.window, self.repeats, order = window, repeats, max(window + 1, *LADDER)
         self.spans = _spans(len(symbols), (train, val, test), order)
+        self._symbols = symbols
         self._corpus = {"characters": len(symbols), "crc32": zlib.crc32(np.ascontiguousarray(symbols).data)}
         self._grams = [Grams.count(symbols[a:b], order, ALPHABET) for a, b in self.spans.values()]
         self.slices = [self._exposures(grams, seed) for seed, grams in enumerate(self._grams)]
+
+    def with_window(self, window: int) -> "TextTask":
+        """The same slices, seen through another window."""
+        spans: dict[str, Any] = self.spans
+        return self if window == self.window else TextTask(self._symbols, window, repeats=self.repeats, **spans)
 
     def _exposures(self, grams: Grams, seed: int) -> Exposures:
         windows, counts = grams.last(self.window + 1).windows()
@@ -108,24 +107,34 @@ class TextTask:
         """How many frames one layer takes."""
         return sum(len(part.windows) for part in self.slices)
 
-    def patterns(self, backend: Backend) -> LazyRows:
+    def patterns(self, backend: Backend, **emphasis: float) -> LazyRows:
         """What a stack of one layer shows. A recording of these can stand in for the backend."""
-        code = WindowCode(self.window, ALPHABET, backend.input_shape, backend.modulation)
+        code = WindowCode(self.window, ALPHABET, backend.input_shape, backend.modulation, **emphasis)
         windows = np.concatenate([part.windows for part in self.slices])
         return LazyRows((len(windows), *backend.input_shape), lambda start, stop: code(windows[start:stop]))
 
     def stack(
-        self, backend: Backend | None = None, features: int | None = None, depth: int = 1, seed: int = 0
+        self,
+        backend: Backend | None = None,
+        features: int | None = None,
+        depth: int = 1,
+        seed: int = 0,
+        *,
+        root: bool = False,
+        **emphasis: float,
     ) -> Stack:
-        """Layers on ``backend``, or on ideal optics drawn with ``seed``, fitted on the training windows."""
+        """Layers on ``backend``, or on ideal optics drawn with ``seed``, fitted on the training windows.
+
+        ``root`` is as in `Layer`, and ``emphasis`` as in `WindowCode`.
+        """
         width = features if features is not None else math.prod(backend.frame_shape) if backend else 1024
-        if width > MAX_FEATURES:
-            raise ValueError(f"a readout takes at most {MAX_FEATURES:,} features, not {width:,}: ask for fewer")
+        _check_width(width)
         if backend is None:
-            code = WindowCode(self.window, ALPHABET, (1, self.window * ALPHABET), "binary")
-            return Stack.ideal(code, self.slices[0].windows, width, depth, seed)
-        code = WindowCode(self.window, ALPHABET, backend.input_shape, backend.modulation)
-        return Stack.on(backend, code, self.slices[0].windows, width, depth)
+            shape = 1, self.window * ALPHABET + bool(emphasis.get("reference"))
+            code = WindowCode(self.window, ALPHABET, shape, "amplitude", **emphasis)
+            return Stack.ideal(code, self.slices[0].windows, width, depth, seed, root)
+        code = WindowCode(self.window, ALPHABET, backend.input_shape, backend.modulation, **emphasis)
+        return Stack.on(backend, code, self.slices[0].windows, width, depth, root)
 
     def seconds(self, stack: Stack) -> float | None:
         """How long the frames will take, from timing a few. None for a backend that is not live."""
@@ -153,73 +162,80 @@ class TextTask:
         return dict(reversed(rungs.items()))
 
     def run(
-        self, stack: Stack, readout: ReadoutName = "logistic", progress: Callable[[int], None] | None = None
+        self, model: Stack | Reservoir, readout: ReadoutName = "logistic", progress: Callable[[int], None] | None = None
     ) -> TextResult:
         """Expose, fit and score. The test slice is only exposed once the readout is fixed.
 
+        A reservoir reads each slice from its start, and is scored on the same characters as a stack.
         ``progress`` is called with the number of frames taken so far.
         """
-        if readout not in ("ridge", "logistic"):
-            raise ValueError(f"the readout must be 'ridge' or 'logistic', not {readout!r}")
-        (train, val, test), done = self.slices, 0
+        layers, done = model.layers if isinstance(model, Stack) else [], 0
 
-        def advance(rows: int) -> None:
+        def counted(part: int) -> Blocks:
             nonlocal done
-            done += rows * len(stack.layers)
-            if progress:
-                progress(done)
+            for block in self._blocks(model, part):
+                done += len(block[0]) * len(layers)
+                if progress:
+                    progress(done)
+                yield block
 
-        features = stack.transform(train.windows, _room(len(train.windows), stack.width), advance)
-        held = _TUNING_VALUES // stack.width
-        tuning = Samples.of_counts(stack.transform(val.windows[:held], progress=advance), val.counts[:held])
-        training = Samples.of_counts(features, train.counts)
-        model = (fit_ridge if readout == "ridge" else fit_logistic)(training, [(training, tuning)])
-        if readout == "logistic":
-            model = _unless_chance(model, training, tuning)
-
-        def bits(part: Exposures, start: int = 0) -> float:
-            return sum(
-                total_bits(model.logits(stack.transform(part.windows[rows], progress=advance)), part.counts[rows])
-                for rows in blocks(len(part.windows), 4096, start)
-            )
-
-        val_bits = total_bits(model.logits(tuning.features), tuning.targets) + bits(val, held)
+        fitted, val_bpc = fit_and_validate(counted(0), self._rows(model), counted(1), readout)
+        test_bpc = bits_per_character(fitted, counted(2))
         return TextResult(
-            val_bpc=val_bits / self._grams[1].total,
-            test_bpc=bits(test) / self._grams[2].total,
-            trainable_parameters=model.parameters,
-            alpha=model.alpha,
-            temperature=model.temperature,
-            converged=model.converged,
+            val_bpc=val_bpc,
+            test_bpc=test_bpc,
+            trainable_parameters=fitted.parameters,
+            alpha=fitted.alpha,
+            temperature=fitted.temperature,
+            converged=fitted.converged,
             ladder=self.ladder(),
-            frames=self.frames * len(stack.layers),
-            exposures_s=[layer.exposure_s or describe(layer.backend).exposure_s for layer in stack.layers],
-            config=self._config(stack, readout),
+            frames=done,
+            exposures_s=[layer.exposure_s or describe(layer.backend).exposure_s for layer in layers],
+            config=self._config(model, readout),
             versions=versions(),
         )
 
-    def _config(self, stack: Stack, readout: ReadoutName) -> dict[str, Any]:
-        setup, spans = describe(stack.layers[0].backend).setup, tuple(self.spans.values())
-        return {
-            "corpus": self._corpus,
-            **self.spans,
-            "slices": next((name for name, known in _NAMED_SLICES.items() if known == spans), "own"),
-            "window": self.window,
-            "features": stack.width,
-            "depth": len(stack.layers),
-            "readout": readout,
-            "repeats": self.repeats,
-            "seed": setup.get("seed"),
-            "setup": setup,
-        }
+    def validate(self, stack: Stack, readout: ReadoutName, rough_alpha: float | None) -> tuple[LinearModel, float]:
+        """A readout and its validation bits per character. The test slice is not touched."""
+        return fit_and_validate(self._blocks(stack, 0), self._rows(stack), self._blocks(stack, 1), readout, rough_alpha)
+
+    def _rows(self, model: Stack | Reservoir) -> int:
+        return len(self.slices[0].windows) if isinstance(model, Stack) else self._grams[0].total
+
+    def _blocks(self, model: Stack | Reservoir, part: int) -> Blocks:
+        if isinstance(model, Stack):
+            windows, counts = self.slices[part]
+            for rows in blocks(len(windows), block_rows(model.width)):
+                yield model.transform(windows[rows]), counts[rows]
+            return
+        if model.inputs != ALPHABET:
+            raise ValueError(f"a reservoir for text needs {ALPHABET} inputs, not {model.inputs}")
+        _check_width(model.units)
+        symbols, context = self._symbols[slice(*list(self.spans.values())[part])], self._grams[part].order - 2
+        model.reset()
+        model.run(symbols[:context])
+        for rows in blocks(len(symbols) - 1, block_rows(model.units), context):
+            yield model.run(symbols[rows]), np.eye(ALPHABET, dtype=np.float32)[symbols[1:][rows]]
+
+    def _config(self, model: Stack | Reservoir, readout: ReadoutName) -> dict[str, Any]:
+        config: dict[str, Any] = {"corpus": self._corpus, **self.spans, "slices": self.name, "readout": readout}
+        if not isinstance(model, Stack):
+            return config | model.settings
+        first = model.layers[0]
+        emphasis = first.encoding.emphasis.model_dump() if isinstance(first.encoding, WindowCode) else {}
+        config |= {"window": self.window, "features": model.width, "depth": len(model.layers), "root": first.root}
+        setup = describe(first.backend).setup
+        return config | emphasis | {"repeats": self.repeats, "seed": setup.get("seed"), "setup": setup}
+
+    @property
+    def name(self) -> str:
+        """Whose slices these are."""
+        return next((name for name, known in _NAMED_SLICES.items() if known == tuple(self.spans.values())), "own")
 
 
-def _unless_chance(model: LinearModel, training: Samples, tuning: Samples) -> LinearModel:
-    """The unigram, unless the model clearly beats it. The best of several fits to pure noise wins a little by luck."""
-    bias = np.log(training.targets.sum(axis=0, dtype=float) + 0.1)
-    unigram = LinearModel(np.zeros_like(model.weights), bias, alpha=math.inf)
-    costs = [total_bits(each.logits(tuning.features), tuning.targets) / tuning.total for each in (model, unigram)]
-    return model if costs[0] < costs[1] - _CHANCE_BPC else unigram
+def _check_width(width: int) -> None:
+    if width > MAX_FEATURES:
+        raise ValueError(f"a readout takes at most {MAX_FEATURES:,} features, not {width:,}: ask for fewer")
 
 
 def _spans(length: int, given: tuple[Span | None, ...], order: int) -> dict[str, Span]:
@@ -237,13 +253,3 @@ def _spans(length: int, given: tuple[Span | None, ...], order: int) -> dict[str,
         if a < d and c < b:
             raise ValueError(f"the {one} slice {a}:{b} and the {other} slice {c}:{d} overlap")
     return spans
-
-
-def _room(rows: int, width: int) -> Array:
-    size = 4 * rows * width
-    if size <= _MEMORY_BYTES:
-        return np.empty((rows, width), np.float32)
-    if size > shutil.disk_usage(tempfile.gettempdir()).free:
-        raise ValueError(f"the training features need {size / 1e9:,.0f} GB of temporary disk space, which is not free")
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, np.float32, "w+", shape=(rows, width))

@@ -106,3 +106,20 @@ def test_a_pipeline_through_a_noisy_camera_solves_what_no_line_can():
     assert model[0].backend is backend
     assert model.fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.9
     assert sk.RidgeReadout().fit(x[:400], y[:400]).score(x[400:], y[400:]) < 0.7
+
+
+@pytest.mark.parametrize(("window", "emphasis"), [(2, {}), (3, {"dimming": 0.5, "reference": 0.7}), (5, {})])
+def test_the_table_of_pairs_gives_what_the_layers_give(window, emphasis):
+    windows = np.random.default_rng(0).integers(5, size=(600, window))
+    stack = sk.Stack.ideal(sk.WindowCode(window, 5, (1, 5 * window + 1), "amplitude", **emphasis), windows, 203, 3)
+    assert stack.shortcut
+    np.testing.assert_allclose(stack.transform(windows), sk.Stack(stack.layers).transform(windows), 2e-3, 1e-4)
+
+
+@pytest.mark.parametrize("modulation", ["binary", "amplitude", "phase"])
+def test_every_kind_of_slm_dims_older_symbols_and_earlier_words_alike(modulation):
+    code = sk.WindowCode(3, 4, (3, 1024), modulation, dimming=0.5, word_dimming=0.5)
+    shown = code(np.array([[1, 2, 3], [1, 0, 3]])).astype(float)
+    power = np.exp(1j * shown).var(axis=2) if modulation == "phase" else np.square(shown).sum(axis=2)
+    np.testing.assert_allclose(np.sqrt(power[0] / power[0, 2]), [0.25, 0.5, 1], atol=1e-6)
+    assert np.sqrt(power[1, 0] / power[1, 2]) == pytest.approx(0.125)

@@ -5,7 +5,7 @@ import pytest
 from support import Plain, bench
 
 import specklekit as sk
-from specklekit import text
+from specklekit import scoring
 from specklekit.corpus import python_manual
 
 
@@ -116,8 +116,9 @@ def test_the_test_slice_has_no_say_in_the_fit(manual):
 def test_spilling_to_disk_and_streaming_validation_score_the_same(manual, monkeypatch):
     task = sk.TextTask(manual)
     held = run(task, features=64)
-    monkeypatch.setattr(text, "_MEMORY_BYTES", 0)
-    monkeypatch.setattr(text, "_TUNING_VALUES", 64 * 1000)
+    monkeypatch.setattr(scoring, "_MEMORY_BYTES", 0)
+    monkeypatch.setattr(scoring, "_TUNING_VALUES", 64 * 1000)
+    monkeypatch.setattr("specklekit.text.block_rows", lambda width: 500)
     assert run(task, features=64).val_bpc == pytest.approx(held.val_bpc, abs=0.003)
 
 
@@ -125,3 +126,27 @@ def test_a_symbol_that_training_never_saw_costs_a_finite_number_of_bits():
     result = run(sk.TextTask(sk.to_symbols("the cat sat " * 90 + "quiz " * 20)), features=32)
     assert result.converged
     assert 1 < result.test_bpc < 20
+
+
+def test_the_tuned_encoding_reaches_2_50_with_27675_parameters(text8):
+    task = sk.TextTask(text8, window=4)
+    result = run(task, root=True, dimming=0.65, word_dimming=0.25)
+    assert result.trainable_parameters == 27_675
+    assert max(result.val_bpc, result.test_bpc) <= 2.50
+
+
+def test_tuning_gains_on_unseen_text_holds_what_is_fixed_and_never_reads_the_test_slice(manual):
+    task = sk.TextTask(manual)
+    plain, task.slices[2], test = run(task, features=64), None, task.slices[2]
+    found = sk.tune_text(task, features=64, window=3, depth=1)
+    assert {(trial["window"], trial["depth"]) for trial in found.trials} == {(3, 1)}
+    task.slices[2] = test
+    assert run(task, features=64, **found.settings).test_bpc < plain.test_bpc - 0.1
+
+
+def test_a_reservoir_is_scored_on_the_same_characters_and_cannot_see_ahead(manual):
+    task = sk.TextTask(manual)
+    memoryless = task.run(sk.EchoStateNetwork(40, 27, spectral_radius=0))
+    assert memoryless.test_bpc == pytest.approx(memoryless.ladder["2-gram"]["test_bpc"], abs=0.005)
+    assert memoryless.trainable_parameters == 41 * 27
+    assert task.run(sk.EchoStateNetwork(150, 27)).test_bpc < memoryless.test_bpc - 0.3

@@ -9,5 +9,5 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ValueError(
-            f'the {extra} driver cannot be loaded ({error}): in a clone of specklekit, run pip install ".[{extra}]"'
+            f'this needs the extra "{extra}" ({error}): in a clone of specklekit, run pip install ".[{extra}]"'
         ) from None

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from devices.errors import DeviceError
-from specklekit.cli import bench, calibrate, record, study
+from specklekit.cli import bench, calibrate, record, reproduce, study
 from specklekit.cli.console import say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,12 +16,14 @@ for command in (
     record.acquire,
     record.info,
     study.text,
+    reproduce.sweep,
     bench.ports,
     bench.doctor,
     bench.emulate,
 ):
     app.command()(command)
 app.add_typer(calibrate.app, name="calibrate")
+app.add_typer(reproduce.app, name="reproduce")
 
 
 def _version(asked: bool) -> None:
