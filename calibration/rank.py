@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from calibration.causes import Evidence, likely_causes
-from calibration.frames import pair_noise
+from calibration.frames import pair_noise, recording_of
 from calibration.report import Report
 from calibration.speckle import independent_stride
 from calibration.spectrum import GUARD, largest_singular_value, singular_values
@@ -115,6 +115,13 @@ def check_rank(
         except LookupError:  # a recording without it: the dark frame only sharpens the diagnosis
             dark = None
     return _analyse(frames.reshape(2, len(contexts), -1), dark, contexts, alphabet, description, condition_limit)
+
+
+def largest_gate(backend: Backend) -> RankReport:
+    """Two symbols out of 27, or out of fewer if the SLM has too few segments for that."""
+    slot = math.prod(backend.input_shape) // 2
+    slot = 1 << slot.bit_length() >> 1 if backend.modulation == "phase" else slot
+    return check_rank(backend, 2, 27 if recording_of(backend) else min(27, slot))
 
 
 def _analyse(

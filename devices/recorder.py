@@ -149,7 +149,7 @@ def _create(backend: Backend, patterns: Rows, path: Path, series: int, probe_eve
             file.writelines(block.data for _, block in _stored_patterns(backend, patterns))
             file.flush()
             os.fsync(file.fileno())
-        _publish(draft, path)
+        publish(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -178,7 +178,7 @@ def _space(shape: tuple[int, ...]) -> Any:
     return h5py.h5s.create_simple(shape) if shape else h5py.h5s.create(h5py.h5s.SCALAR)
 
 
-def _publish(draft: Path, path: Path) -> None:
+def publish(draft: Path, path: Path) -> None:
     try:
         path.hardlink_to(draft)  # unlike a rename, this never replaces a file
     except OSError:  # the name has just been taken, or the file system has no links, as on FAT

@@ -65,6 +65,9 @@ class Rig(Adjustable, Closing):
     def close(self) -> None:
         self._opened.close()
 
+    def __getstate__(self) -> None:
+        raise TypeError("a rig cannot be copied or sent to another process: use n_jobs=1")
+
     def describe(self) -> Description:
         self._set_exposure(self.effective_exposure_s)
         local = {"port", "timeout_s"}  # these may change between runs on one bench

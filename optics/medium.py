@@ -79,6 +79,11 @@ def gaussian_planes(inputs: int, pixels: int, seed: int | Sequence[int]) -> Floa
     return planes
 
 
+def for_phases(planes: Floats) -> Floats:
+    """The planes that take [cos x, sin x]: the rows of M, then those of iM."""
+    return np.concatenate([planes, planes[:, ::-1] * np.array([[-1], [1]], np.float32)])
+
+
 def as_planes(fields: Array) -> Floats:
     """Complex (..., pixels) as (..., 2, pixels)."""
     return np.ascontiguousarray(np.stack([fields.real, fields.imag], axis=-2), np.float32)

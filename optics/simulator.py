@@ -32,6 +32,7 @@ class Simulator(Adjustable, Closing):
     """Speckle on a simulated camera. Its noise depends on seed, series, frame and pixel, and nothing else.
 
     ``clock_s`` is the simulated time of the next `acquire`, which moves it on. Add to it to let time pass.
+    ``acquired`` is the number of its first frame.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Simulator(Adjustable, Closing):
             self._dark_e_per_s = dark + self._response * medium.background_e_per_s
         self._dtype = "float32" if self._average > 1 else Description.of(self).dtype
         self._block_rows = block_rows(slm.segments, self._pixels)
-        self._acquired, self.clock_s = 0, 0.0
+        self.acquired, self.clock_s = 0, 0.0
         self._maps: tuple[float, Floats, Floats] | None = None  # an exposure, and its electrons from light and dark
 
     def _mode(self, number: int) -> Mode:
@@ -104,7 +105,7 @@ class Simulator(Adjustable, Closing):
         """One frame for each pattern, with noise that no earlier call had."""
         shown = checked_patterns(patterns, self.input_shape, self.modulation)
         with _COUNTER:
-            first, self._acquired = self._acquired, self._acquired + len(shown)
+            first, self.acquired = self.acquired, self.acquired + len(shown)
             times_s = self.clock_s + np.arange(len(shown)) * self._period_s
             self.clock_s += len(shown) * self._period_s
         frames = np.empty((len(shown), *self.frame_shape), self._dtype)

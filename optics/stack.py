@@ -10,10 +10,11 @@ import numpy as np
 from optics.backend import Backend, Description, Modulation, checked_frames
 from optics.encoding import Encoding, Scaled, ValueCode, WindowCode
 from optics.exposure import exposed, exposure_for
-from optics.medium import gaussian_planes
+from optics.medium import for_phases, gaussian_planes
 from optics.pairs import PairTable
 from optics.product import snap, squared_product
 from optics.rows import Array, Rows, as_rows, block_rows, blocks, spread
+from optics.transmission import fingerprint
 
 MAX_DEPTH = 64
 _FIT_ROWS = 256  # frames from which the next layer's encoding is learnt
@@ -22,23 +23,28 @@ _FIT_ROWS = 256  # frames from which the next layer's encoding is learnt
 class IdealMedium:
     """|Mx|² for any real x, as a backend: the mathematical layer, with no SLM or camera to limit it."""
 
-    modulation: Modulation = "amplitude"
     bit_depth: int | None = None
     black_level = 0.0
 
-    def __init__(self, inputs: int, pixels: int, seed: int = 0, layer: int = 0) -> None:
+    def __init__(
+        self, inputs: int, pixels: int, seed: int = 0, layer: int = 0, modulation: Modulation = "amplitude"
+    ) -> None:
         if pixels < 1 or seed < 0:
             raise ValueError(f"a layer needs a feature or more and a seed of 0 or more, not {pixels} and {seed}")
         self.input_shape, self.frame_shape, self.seed = (1, inputs), (1, pixels), seed
-        self._planes = gaussian_planes(inputs, pixels, (seed, 0, layer))
+        self.modulation, planes = modulation, gaussian_planes(inputs, pixels, (seed, 0, layer))
+        self._planes = for_phases(planes) if modulation == "phase" else planes
         self._offset = np.zeros((2, pixels), np.float32)
         snap(self._planes, self._offset)
 
     def describe(self) -> Description:
-        return Description.of(self, setup={"seed": self.seed, "optics": "ideal"})
+        return Description.of(
+            self, medium=fingerprint(self._planes[0], self._planes[-1]), setup={"seed": self.seed, "optics": "ideal"}
+        )
 
     def acquire(self, patterns: Array) -> Array:
-        x = np.ascontiguousarray(patterns, np.float32).reshape(len(patterns), len(self._planes))
+        x = np.ascontiguousarray(patterns, np.float32).reshape(len(patterns), self.input_shape[1])
+        x = np.hstack([np.cos(x), np.sin(x)]) if self.modulation == "phase" else x
         out = np.empty((len(x), self.frame_shape[1]), np.float32)
         squared_product(x, self._planes, self._offset, out)
         return out[:, None, :]
@@ -98,7 +104,8 @@ class Stack:
                 power = float(np.square(sample, dtype=float).sum(axis=1).mean())
                 encoding = Scaled(1 / math.sqrt(power) if power else 1.0)
             inputs = math.prod(encoding(sample[:1]).shape[1:])
-            layers.append(Layer(encoding, IdealMedium(inputs, features, seed, level), root=root))
+            modulation: Modulation = getattr(encoding, "modulation", "amplitude")
+            layers.append(Layer(encoding, IdealMedium(inputs, features, seed, level, modulation), root=root))
         if depth == 1 or root or not PairTable.repays(encoding := layers[0].encoding, as_rows(data).shape[0], features):
             return cls(layers)
         second = layers[1].backend

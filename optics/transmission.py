@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from optics.medium import for_phases
 from optics.modulator import Modulator
 from optics.product import Floats, snap, squared_product
 from optics.rows import Array
@@ -46,8 +47,7 @@ class Transmission:
             snap(self._power, self._unlit_power)
         self.offset = planes.sum(axis=0) * self._leak + static
         planes *= 1 - self._leak
-        if self._phase:  # cos x takes the rows of M, and sin x those of iM
-            planes = np.concatenate([planes, planes[:, ::-1] * np.array([[-1], [1]], np.float32)])
+        planes = for_phases(planes) if self._phase else planes
         snap(planes, self.offset)
         self.planes = planes
 

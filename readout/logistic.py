@@ -10,8 +10,9 @@ from scipy import linalg
 from readout.lbfgs import minimise
 from readout.metrics import total_bits
 from readout.model import LinearModel, cholesky, choose_alpha
-from readout.samples import Array, Samples
+from readout.samples import Array, Moments, Samples
 
+_MOST_INVERTED = 8192
 _ROUND = 100  # iterations after which the preconditioner is renewed
 ROUGH_TOLERANCE = 5e-4  # enough to rank two fits
 
@@ -46,7 +47,7 @@ class _Problem:
     """
 
     def __init__(self, samples: Samples) -> None:
-        self._moments = moments = samples.moments
+        self._moments = moments = Moments.of(samples)
         absent = moments.target_mean == 0
         if absent.any():  # give such a class a tenth of one row, or its bias would have no finite optimum
             crumbs = np.outer(samples.weights, absent * 0.1 / max(samples.total, len(samples.weights)))
@@ -54,6 +55,7 @@ class _Problem:
         self._samples = samples
         self._start = np.zeros((len(moments.mean) + 1, len(absent)), moments.correlation.dtype)
         self._start[-1] = np.log(samples.targets.sum(axis=0, dtype=float) / samples.total)
+        self._solver: tuple[float, Callable[[Array], Array]] | None = None
         self._solutions: dict[float, tuple[Array, float]] = {}
 
     def solve(self, alpha: float, tolerance: float | None, max_iterations: int) -> LinearModel:
@@ -78,11 +80,12 @@ class _Problem:
         """
         curvature = min(loss, 1.0) / self._start.shape[1]
         rounding = len(self._start) * float(np.finfo(self._start.dtype).eps)
-        factor, _ = cholesky(self._moments, alpha / curvature + rounding)
-        invert: Any = linalg.lapack.spotri if factor.dtype == np.float32 else linalg.lapack.dpotri
-        lower = invert(factor, lower=True, overwrite_c=True)[0]
-        inverse = np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
-        return lambda gradient: np.vstack([inverse @ gradient[:-1], gradient[-1:]]) / curvature
+        ridge = alpha / curvature + rounding
+        if not self._solver or not 1 / 5 < ridge / self._solver[0] < 5:  # a rough match serves, and a new one is dear
+            self._solver = None  # frees the old matrix first
+            self._solver = ridge, _solver(self._moments, ridge)
+        solve = self._solver[1]
+        return lambda gradient: np.vstack([solve(gradient[:-1]), gradient[-1:]]) / curvature
 
     def _objective(self, point: Array, alpha: float) -> tuple[float, Array]:
         moments = self._moments
@@ -99,6 +102,16 @@ class _Problem:
         gradient[:-1] = gradient[:-1] * moments.inverse_scale[:, None] + alpha * point[:-1]
         penalty = alpha / 2 * float(np.square(point[:-1]).sum(dtype=float))
         return loss / self._samples.total + penalty, gradient.astype(point.dtype)
+
+
+def _solver(moments: Moments, ridge: float) -> Callable[[Array], Array]:
+    """A small matrix is inverted, since SciPy's threads would compete with NumPy's at every iteration."""
+    factor = cholesky(moments, ridge)
+    if len(factor[0]) > _MOST_INVERTED:
+        return functools.partial(linalg.cho_solve, factor, check_finite=False)
+    invert: Any = linalg.lapack.spotri if factor[0].dtype == np.float32 else linalg.lapack.dpotri
+    lower = invert(factor[0], lower=True, overwrite_c=True)[0]
+    return functools.partial(np.matmul, np.where(np.tri(len(lower), dtype=bool), lower, lower.T))
 
 
 def _cross_entropy(

@@ -20,7 +20,8 @@ def fit_ridge(
     train: Samples, folds: Sequence[tuple[Samples, Samples]], alpha: float | None = None, *, classes: bool = True
 ) -> LinearModel:
     """Fit ``train``. The (fitted, held-out) ``folds`` choose alpha if none is given, and the classes' temperature."""
-    moments = {samples: samples.moments for samples in dict.fromkeys([train, *(part for part, _ in folds)])}
+    parts = dict.fromkeys([train, *(part for part, _ in folds)])
+    moments = {part: Moments.of(part, np.count_nonzero(part.weights) < 0.8 * part.width) for part in parts}
 
     def held_out(alpha: float) -> tuple[Array, Array, Array]:
         models = [(_solve(moments[part], alpha), other) for part, other in folds]

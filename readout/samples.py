@@ -46,20 +46,20 @@ class Samples:
         return float(self.weights.sum(dtype=float))
 
     @cached_property
-    def moments(self) -> "Moments":
-        return Moments.of(self)
+    def width(self) -> int:
+        return math.prod(self.features.shape[1:])
 
     def only(self, rows: Array) -> "Samples":
         """The same features, uncopied, with every other row at weight zero."""
         times = np.bincount(rows, minlength=len(self.weights)).astype(self.targets.dtype)
         return Samples(self.features, self.targets * times[:, None], self.weights * times)
 
-    def blocks(self) -> Iterator[tuple[Array, Array, Array]]:
-        """(features, targets, weights), less the rows of weight zero where they are the majority."""
+    def blocks(self, compact: bool = False) -> Iterator[tuple[Array, Array, Array]]:
+        """(features, targets, weights), less the rows of weight zero where they are the majority, or if ``compact``."""
         for rows, block in feature_blocks(self.features):
             targets, weights = self.targets[rows], self.weights[rows]
             used = weights > 0
-            if used.mean() >= 0.5:
+            if used.mean() >= (1 if compact else 0.5):
                 yield block, targets, weights
             elif used.any():
                 yield block[used], targets[used], weights[used]
@@ -77,44 +77,52 @@ class Moments:
     cross: Array
     """(features, targets): covariance of the standardised features with the targets."""
     target_mean: Array
+    basis: Array | None = None
+    """The weighted, standardised rows, if ``correlation`` and ``cross`` are taken between those instead."""
 
     @classmethod
-    def of(cls, samples: Samples) -> Self:
-        width = math.prod(samples.features.shape[1:])
-        if width > MAX_FEATURES:
-            raise ValueError(f"a readout takes at most {MAX_FEATURES:,} features, not {width:,}")
+    def of(cls, samples: Samples, between_rows: bool = False) -> Self:
+        """``between_rows`` gives the dual form, which is smaller where the rows are fewer than the features."""
+        if samples.width > MAX_FEATURES:
+            raise ValueError(f"a readout takes at most {MAX_FEATURES:,} features, not {samples.width:,}")
         if not samples.total > 0:
             raise ValueError("there is nothing to fit: every sample has zero weight")
-        target_mean = samples.targets.sum(axis=0, dtype=float) / samples.total
-        gram, sums, shift = np.zeros((width, width)), np.zeros((width, 1 + len(target_mean))), None
+        target_mean, width = samples.targets.sum(axis=0, dtype=float) / samples.total, samples.width
+        gram, kept = np.zeros((0, 0) if between_rows else (width, width)), []
+        sums, power, shift = np.zeros((width, 1 + len(target_mean))), np.zeros(width), None
         with np.errstate(invalid="ignore", over="ignore"):
-            for block, targets, weights in samples.blocks():
+            for block, targets, weights in samples.blocks(compact=True):
                 if shift is None:  # subtracting a rough mean first keeps float32 products accurate
                     shift = (weights / weights.sum()).astype(block.dtype) @ block
                 root = np.sqrt(weights / samples.total)[:, None]
                 shifted = block - shift
                 shifted *= root.astype(block.dtype)
-                gram += shifted.T @ shifted
-                centred = (targets - weights[:, None] * target_mean) / (samples.total * np.where(root > 0, root, 1))
-                sums += shifted.T @ np.hstack([root, centred]).astype(block.dtype)
-        if shift is None or not np.isfinite(gram.diagonal()).all():
+                sides = np.hstack([root, (targets - weights[:, None] * target_mean) / (samples.total * root)])
+                sums += shifted.T @ sides.astype(block.dtype)
+                if between_rows:
+                    power += np.einsum("ij,ij->j", shifted, shifted)
+                    kept.append((shifted, sides))
+                else:
+                    gram += shifted.T @ shifted
+        power = power if between_rows else gram.diagonal().copy()
+        if shift is None or not np.isfinite(power).all():
             raise ValueError("the features hold NaN, infinity, or values too large to square")
-        rest, power, epsilon = sums[:, 0], gram.diagonal().copy(), np.finfo(shift.dtype).eps
+        rest, epsilon = sums[:, 0], np.finfo(shift.dtype).eps
         variance = power - rest**2
         varies = variance > np.maximum((4 * epsilon * shift.astype(float)) ** 2, 100 * epsilon * power)
         inverse_scale = varies / np.sqrt(np.where(varies, variance, 1))
+        if between_rows:
+            basis, sides = map(np.concatenate, zip(*kept, strict=True))
+            basis -= np.outer(sides[:, 0].astype(basis.dtype), rest.astype(basis.dtype))
+            basis *= inverse_scale.astype(basis.dtype)
+            return cls(shift + rest, inverse_scale, basis @ basis.T, sides[:, 1:], target_mean, basis)
         for row, value, scale in zip(gram, rest, inverse_scale, strict=True):
             row -= value * rest
             row *= scale * inverse_scale
-        return cls(
-            shift + rest,
-            inverse_scale,
-            gram.astype(shift.dtype, copy=False),
-            sums[:, 1:] * inverse_scale[:, None],
-            target_mean,
-        )
+        cross = sums[:, 1:] * inverse_scale[:, None]
+        return cls(shift + rest, inverse_scale, gram.astype(shift.dtype, copy=False), cross, target_mean)
 
     def unscaled(self, weights: Array, bias: Array) -> tuple[Array, Array]:
-        """A linear map on standardised features, as one on raw features."""
-        raw = weights * self.inverse_scale[:, None]
+        """A linear map on standardised features, or on the ``basis``, as one on raw features."""
+        raw = (weights if self.basis is None else self.basis.T @ weights) * self.inverse_scale[:, None]
         return raw, bias - self.mean @ raw

@@ -22,9 +22,9 @@ _refuse_shadows()
 
 if TYPE_CHECKING:
     from specklekit.api import *  # noqa: F403
-    from specklekit.estimators import *  # noqa: F403
+    from specklekit.api_sklearn import *  # noqa: F403
 else:  # the public names load on first use, which keeps the command line quick
-    _HOMES = "specklekit.api", "specklekit.estimators"
+    _HOMES = "specklekit.api", "specklekit.api_sklearn"
 
     def __dir__() -> list[str]:
         return [name for home in map(importlib.import_module, _HOMES) for name in home.__all__]

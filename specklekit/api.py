@@ -1,4 +1,4 @@
-"""The public names, each also ``specklekit.<name>``. Those that need scikit-learn are in `estimators`."""
+"""The public names, each also ``specklekit.<name>``. Those that need scikit-learn are in `api_sklearn`."""
 
 from calibration.camera import CameraReport, Exposures, analyse_camera, measure_camera
 from calibration.drift import DriftReport, measure_drift
@@ -21,6 +21,9 @@ from optics.stack import Layer, Stack
 from specklekit.calibrations import load_calibration, save_calibration
 from specklekit.corpus import read_corpus, to_symbols
 from specklekit.emulation import emulate
+from specklekit.exports import export
+from specklekit.model import Model
+from specklekit.model_file import load_model, save_model
 from specklekit.series import forecast, recall
 from specklekit.setup import open_backend
 from specklekit.studies.sweep import sweep
@@ -45,6 +48,7 @@ __all__ = [
     "Layer",
     "MatrixReport",
     "MaxPlusReservoir",
+    "Model",
     "OpticalReservoir",
     "RankReport",
     "Recording",
@@ -63,9 +67,11 @@ __all__ = [
     "describe",
     "doctor",
     "emulate",
+    "export",
     "forecast",
     "gate_patterns",
     "load_calibration",
+    "load_model",
     "matrix_overlap",
     "measure_camera",
     "measure_drift",
@@ -78,6 +84,7 @@ __all__ = [
     "recall",
     "record",
     "save_calibration",
+    "save_model",
     "sweep",
     "to_symbols",
     "tune_text",

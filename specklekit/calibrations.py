@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -21,8 +20,7 @@ from calibration.spectrum import MatrixSpectrum
 from devices.recorder import versions
 from devices.sameness import difference
 from optics.backend import Backend, Description, describe
-from optics.medium import MAX_MATRIX_ENTRIES
-from specklekit.files import reading, require_new
+from specklekit.files import new_file, stored_result
 
 FORMAT_VERSION = 1
 _KINDS = CameraReport, DriftReport, FocusReport, MatrixReport, MatrixSpectrum, RankReport, SpeckleReport
@@ -30,8 +28,7 @@ _KINDS = CameraReport, DriftReport, FocusReport, MatrixReport, MatrixSpectrum, R
 
 def save_calibration(report: Report, path: str | os.PathLike[str], backend: Backend | None = None) -> None:
     """Write a new file. With the ``backend`` that was measured, the file knows what it holds for."""
-    require_new(Path(path))
-    with h5py.File(path, "x") as file:
+    with new_file(Path(path)) as draft, h5py.File(draft, "w") as file:
         file.update(report.arrays())
         about = dataclasses.asdict(describe(backend)) if backend else None
         texts = {"summary": report.summary(), "backend": about, "versions": versions()}
@@ -41,12 +38,8 @@ def save_calibration(report: Report, path: str | os.PathLike[str], backend: Back
 
 def load_calibration(path: str | os.PathLike[str], backend: Backend | None = None) -> Any:
     """Read a calibration. With a ``backend``, refuse one that was made with other settings."""
-    with reading(Path(path), "a specklekit calibration"), h5py.File(path, "r") as file:
-        if file.attrs["format_version"] > FORMAT_VERSION:
-            raise ValueError(f"it has format version {file.attrs['format_version']}; upgrade specklekit")
+    with stored_result(Path(path), "calibration", FORMAT_VERSION) as file:
         kind: Any = {kind.__name__: kind for kind in _KINDS}[file.attrs["calibration"]]
-        if any(math.prod(item.shape) > MAX_MATRIX_ENTRIES for item in file.values()):
-            raise ValueError("it is too large")
         summary, about = json.loads(file.attrs["summary"]), json.loads(file.attrs["backend"])
         values = {key: tuple(value) if isinstance(value, list) else value for key, value in summary.items()}
         values |= {name: item[()] for name, item in file.items()}

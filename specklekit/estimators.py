@@ -1,4 +1,4 @@
-"""The public scikit-learn estimators: the readouts, and intensity layers as a transformer."""
+"""Intensity layers as a scikit-learn transformer."""
 
 from typing import Any, Self
 
@@ -8,12 +8,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from optics.backend import Backend
-from optics.encoding import Scaled, ValueCode
+from optics.encoding import Panel, Scaled, ValueCode, ValueEncoding
 from optics.rows import Array, LazyRows, Rows, spread
 from optics.stack import Stack
-from readout.estimators import LogisticReadout, RidgeReadout, RidgeRegressor
-
-__all__ = ["LogisticReadout", "OpticalFeatures", "RidgeReadout", "RidgeRegressor"]
 
 _FIT_ROWS = 10_000
 
@@ -31,12 +28,24 @@ class OpticalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         An open backend, on which the rows are shown as a `ValueCode`. None computes |Mx|² with ideal optics.
     random_state
         Draws the ideal media.
+    encoding
+        A kind of `ValueCode`. None is the SLM's own, or with ideal optics the values as they are.
+    root
+        Take the square root of each layer's intensity.
     """
 
     def __init__(
-        self, n_components: int = 1024, depth: int = 1, backend: Backend | None = None, random_state: Any = 0
+        self,
+        n_components: int = 1024,
+        depth: int = 1,
+        backend: Backend | None = None,
+        random_state: Any = 0,
+        *,
+        encoding: ValueEncoding | None = None,
+        root: bool = False,
     ) -> None:
         self.n_components, self.depth, self.backend, self.random_state = (n_components, depth, backend, random_state)
+        self.encoding, self.root = encoding, root
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fix the encodings and exposures, from these rows alone."""
@@ -45,10 +54,12 @@ class OpticalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             seed = self.random_state
             if not isinstance(seed, int | np.integer):
                 seed = check_random_state(seed).randint(2**31 - 1)
-            self.stack_ = Stack.ideal(Scaled(), rows, self.n_components, self.depth, int(seed))
+            panel = self.encoding and Panel.ideal(rows.shape[1], self.encoding)
+            code = ValueCode.fit(spread(rows, _FIT_ROWS), panel, self.encoding) if panel else Scaled()
+            self.stack_ = Stack.ideal(code, rows, self.n_components, self.depth, int(seed), self.root)
         else:
-            code = ValueCode.fit(spread(rows, _FIT_ROWS), self.backend)
-            self.stack_ = Stack.on(self.backend, code, rows, self.n_components, self.depth)
+            code = ValueCode.fit(spread(rows, _FIT_ROWS), self.backend, self.encoding)
+            self.stack_ = Stack.on(self.backend, code, rows, self.n_components, self.depth, self.root)
         self._n_features_out = self.stack_.width
         return self
 

@@ -1,22 +1,30 @@
 """Users' arrays in, results out."""
 
 import csv
+import functools
 import itertools
 import json
 import math
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+import h5py
 import numpy as np
 import tomli_w
 
-from optics.rows import LazyRows, Rows
+from devices.recorder import publish
+from optics.rows import Array
 
+ARRAY_FILES = ".npy", ".npz", ".mat"
 MAX_NPZ_BYTES = 2**32
+MAX_LOADED_VALUES = 2**30
+_MEMORY_BYTES = 3e9
 
 Arrays = dict[str, tuple[tuple[int, ...], Callable[[], Any]]]
 """Each array's shape, and a function that loads it."""
@@ -35,27 +43,81 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 @contextmanager
-def numpy_arrays(path: Path) -> Iterator[Arrays]:
-    """What a .npy or .npz file holds."""
-    found = np.load(path, mmap_mode="r", allow_pickle=False)
-    if isinstance(found, np.ndarray):
-        yield {path.stem: (found.shape, lambda: np.load(path, mmap_mode="r", allow_pickle=False))}
-        return
-    with found:
-        if sum(member.file_size for member in found.zip.infolist()) > MAX_NPZ_BYTES:
-            raise ValueError("it unpacks to more than 4.3 GB; save it as .npy, which has no limit")
-        arrays = {name: np.asarray(found[name]) for name in found.files}
-    yield {name: (array.shape, array.view) for name, array in arrays.items()}
+def open_arrays(path: Path) -> Iterator[Arrays]:
+    """What a .npy, .npz, .mat or HDF5 file holds."""
+
+    def bounded(shape: tuple[int, ...], load: Callable[[], Any]) -> tuple[tuple[int, ...], Callable[[], Any]]:
+        def checked() -> Any:
+            if math.prod(shape) > MAX_LOADED_VALUES:
+                raise ValueError(f"{shape} is over the limit of {MAX_LOADED_VALUES:,} values; .npy has no limit")
+            return load()
+
+        return shape, checked
+
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            found: Arrays = {}
+
+            def note(name: str, item: Any) -> None:
+                if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
+                    step = -1 if "MATLAB_class" in item.attrs else 1  # MATLAB stores its axes in reverse
+                    found[name] = bounded(item.shape[::step], lambda: item[()].transpose(range(item.ndim)[::step]))
+
+            file.visititems(note)
+            yield found
+    elif path.suffix.lower() == ".mat":
+        from scipy import io
+
+        def load(name: str) -> Any:
+            return io.loadmat(path, variable_names=[name])[name]
+
+        yield {name: bounded(shape, functools.partial(load, name)) for name, shape, _ in io.whosmat(path)}
+    elif isinstance(archive := np.load(path, mmap_mode="r", allow_pickle=False), np.ndarray):
+        yield {path.stem: (archive.shape, lambda: np.load(path, mmap_mode="r", allow_pickle=False))}
+    else:
+        with archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_NPZ_BYTES:
+                raise ValueError("it unpacks to more than 4.3 GB; save it as .npy, which has no limit")
+            arrays = {name: np.asarray(archive[name]) for name in archive.files}
+        yield {name: (array.shape, array.view) for name, array in arrays.items()}
 
 
-def read_array(path: Path) -> Rows:
-    """The array in a .npy file, read as it is sliced, or the one array (or that named "patterns") in a .npz."""
-    with reading(path, "a .npy or .npz file of numbers"), numpy_arrays(path) as arrays:
-        names = [name for name in arrays if name.lower() == "patterns"] or list(arrays)
-        if len(names) != 1:
-            raise ValueError(f"it holds {', '.join(arrays) or 'nothing'}; name one array 'patterns'")
-        shape, load = arrays[names[0]]
-    return LazyRows(shape, lambda start, stop: np.array(load()[start:stop]))  # mapping afresh frees the pages done
+@contextmanager
+def stored_result(path: Path, kind: str, newest: int) -> Iterator[Any]:
+    """One of our own HDF5 results, which has a root attribute named after its ``kind``."""
+    with reading(path, f"a specklekit {kind}"), h5py.File(path, "r") as file:
+        if kind not in file.attrs:
+            raise ValueError("it holds something else")
+        if file.attrs["format_version"] > newest:
+            raise ValueError(f"it has format version {file.attrs['format_version']}; upgrade specklekit")
+        sizes: list[int] = []
+        file.visititems(lambda name, item: sizes.append(math.prod(getattr(item, "shape", ()))))
+        if sum(sizes) > MAX_LOADED_VALUES:
+            raise ValueError("it is too large")
+        yield file
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the name ``path`` once it is whole."""
+    require_new(path)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        yield draft
+        publish(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def scratch_array(rows: int, width: int) -> Array:
+    """Room for float32 features: in memory, or past 3 GB in a temporary file."""
+    size = 4 * rows * width
+    if size <= _MEMORY_BYTES:
+        return np.empty((rows, width), np.float32)
+    if size > shutil.disk_usage(tempfile.gettempdir()).free:
+        raise ValueError(f"the training features need {size / 1e9:,.0f} GB of temporary disk space, which is not free")
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.float32, "w+", shape=(rows, width))
 
 
 def require_new(path: Path | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from calibration.camera import Exposures
 from optics.rows import Array
-from specklekit.files import numpy_arrays, reading
+from specklekit.files import open_arrays, reading
 
 IMAGES = ".tif", ".tiff", ".png"
 MAX_FRAME_VALUES = 2**30
@@ -72,7 +72,7 @@ def _load(path: Path) -> tuple[Array, bool]:
             _check_size((sum(series.size for series in file.series),))
             stacks = [series.asarray() for series in file.series]
             return np.stack(stacks) if len(stacks) > 1 else stacks[0], file.series[0].axes.endswith("S")
-    with numpy_arrays(path) as arrays:
+    with open_arrays(path) as arrays:
         names = [name for name in arrays if name.lower() == "frames"] or [n for n in arrays if len(arrays[n][0]) > 1]
         if len(names) != 1:
             raise ValueError(f"it holds {', '.join(arrays) or 'nothing'}; name one array 'frames'")
@@ -90,7 +90,7 @@ def read_scenes(path: Path) -> list[Exposures]:
     if frames.min() == frames.max():
         raise ValueError(f"every value in {path} is {frames.max()}: the frames are wholly dark or wholly saturated")
     if path.suffix.lower() == ".npz":
-        with reading(path, "frames"), numpy_arrays(path) as arrays:
+        with reading(path, "frames"), open_arrays(path) as arrays:
             labels = {name.lower(): load() for name, (shape, load) in arrays.items() if shape == (len(frames),)}
     groups = labels.get("group", np.arange(len(frames)) // 2)
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]

@@ -1,11 +1,7 @@
 """Transmission matrices in users' files: .npy, .npz, .mat of any version, and HDF5."""
 
-import functools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -13,20 +9,20 @@ import numpy as np
 from optics.medium import MAX_MATRIX_ENTRIES, Measured
 from optics.modulator import Modulator
 from optics.rows import Array
-from specklekit.files import Arrays, numpy_arrays, reading
+from specklekit.files import ARRAY_FILES, open_arrays, reading
 
 
 def holds_matrix(path: Path) -> bool:
     """As opposed to a set-up or a recording."""
     if not h5py.is_hdf5(path):
-        return path.suffix.lower() in (".npy", ".npz", ".mat")
+        return path.suffix.lower() in ARRAY_FILES
     with reading(path, "HDF5"), path.open("rb") as handle, h5py.File(handle, "r") as file:
         return "patterns" not in file
 
 
 def read_matrix(path: Path, dataset: str | None = None, index: int | None = None) -> Array:
     """The complex matrix named ``dataset``, or else the file's only one. ``index`` picks from a stack of them."""
-    with reading(path, "a .npy, .npz, .mat or HDF5 file with a matrix"), _arrays(path) as arrays:
+    with reading(path, "a .npy, .npz, .mat or HDF5 file with a matrix"), open_arrays(path) as arrays:
         names = [name for name, (shape, _) in arrays.items() if len(shape) in (2, 3) and sorted(shape)[-2] > 1]
         chosen = [name for name in arrays if name.lower() == (dataset or "matrix").lower().lstrip("/")]
         names = chosen if chosen or dataset else names
@@ -46,31 +42,6 @@ def read_matrix(path: Path, dataset: str | None = None, index: int | None = None
         if values.dtype.kind not in "buifc" or not (np.abs(values) < 1e15).all():
             raise ValueError(f"{names[0]} must hold finite numbers")
         return np.asarray(values, np.result_type(values.dtype, np.complex64))
-
-
-@contextmanager
-def _arrays(path: Path) -> Iterator[Arrays]:
-    if h5py.is_hdf5(path):
-        with h5py.File(path, "r") as file:
-            found: Arrays = {}
-
-            def note(name: str, item: Any) -> None:
-                if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
-                    step = -1 if "MATLAB_class" in item.attrs else 1  # MATLAB stores its axes in reverse
-                    found[name] = item.shape[::step], lambda: item[()].transpose(range(item.ndim)[::step])
-
-            file.visititems(note)
-            yield found
-    elif path.suffix.lower() == ".mat":
-        from scipy import io
-
-        def load(name: str) -> Any:
-            return io.loadmat(path, variable_names=[name])[name]
-
-        yield {name: (shape, functools.partial(load, name)) for name, shape, _ in io.whosmat(path)}
-    else:
-        with numpy_arrays(path) as arrays:
-            yield arrays
 
 
 def read_medium(path: Path, dataset: str | None, index: int | None, slm: Modulator) -> Measured:

@@ -1,8 +1,6 @@
 """Fitting and scoring a readout on features that come block by block, each with the symbols that follow it."""
 
 import math
-import shutil
-import tempfile
 from collections.abc import Iterator
 from typing import Literal
 
@@ -14,6 +12,7 @@ from readout.metrics import total_bits
 from readout.model import LinearModel
 from readout.ridge import fit_ridge
 from readout.samples import Samples
+from specklekit.files import scratch_array
 
 ReadoutName = Literal["ridge", "logistic"]
 Blocks = Iterator[tuple[Array, Array]]
@@ -21,7 +20,6 @@ Blocks = Iterator[tuple[Array, Array]]
 
 _TUNING_VALUES = 2**26  # validation features that are held in memory, to choose alpha and temperature on
 _CHANCE_BPC = 0.01
-_MEMORY_BYTES = 3e9  # larger training features go to a temporary file
 
 
 def fit_and_validate(
@@ -54,7 +52,7 @@ def _collect(blocks: Blocks, rows: int) -> Samples:
     done = 0
     for block, follow in blocks:
         if not done:
-            features, counts = _room(rows, block.shape[1]), np.empty((rows, follow.shape[1]), np.float32)
+            features, counts = scratch_array(rows, block.shape[1]), np.empty((rows, follow.shape[1]), np.float32)
         features[done : done + len(block)], counts[done : done + len(block)] = block, follow
         done += len(block)
     return Samples.of_counts(features, counts)
@@ -66,13 +64,3 @@ def _unless_chance(model: LinearModel, training: Samples, tuning: Samples) -> Li
     unigram = LinearModel(np.zeros_like(model.weights), bias, alpha=math.inf)
     costs = [total_bits(each.logits(tuning.features), tuning.targets) / tuning.total for each in (model, unigram)]
     return model if costs[0] < costs[1] - _CHANCE_BPC else unigram
-
-
-def _room(rows: int, width: int) -> Array:
-    size = 4 * rows * width
-    if size <= _MEMORY_BYTES:
-        return np.empty((rows, width), np.float32)
-    if size > shutil.disk_usage(tempfile.gettempdir()).free:
-        raise ValueError(f"the training features need {size / 1e9:,.0f} GB of temporary disk space, which is not free")
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, np.float32, "w+", shape=(rows, width))

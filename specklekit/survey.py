@@ -1,6 +1,5 @@
 """Every calibration in turn: one verdict, one page, and a digital twin."""
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +8,8 @@ from typing import Any
 
 from calibration.camera import CameraReport, measure_camera
 from calibration.drift import DriftReport, measure_drift
-from calibration.frames import recording_of
 from calibration.matrix import MatrixReport, measure_matrix
-from calibration.rank import check_rank
+from calibration.rank import largest_gate
 from calibration.report import Report
 from calibration.speckle import measure_speckle
 from devices.recorder import versions
@@ -56,7 +54,7 @@ def calibrate_all(
         "camera": measure_camera,
         "speckle": measure_speckle,
         "drift": measure_drift,
-        "rank": _largest_gate,
+        "rank": largest_gate,
         "matrix": measure_matrix,
     }
     for name, check in checks.items():
@@ -76,13 +74,6 @@ def calibrate_all(
     write_new(folder / "result.json", record)
     write_new(survey.page, render("Calibration", survey.passed, survey.verdict, _sections(survey), record))
     return survey
-
-
-def _largest_gate(backend: Backend) -> Report:
-    """Two symbols out of 27, or out of fewer if the SLM has too few segments for that."""
-    slot = math.prod(backend.input_shape) // 2
-    slot = 1 << slot.bit_length() >> 1 if backend.modulation == "phase" else slot
-    return check_rank(backend, 2, 27 if recording_of(backend) else min(27, slot))
 
 
 def _sections(survey: Survey) -> list[Section]:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import specklekit as sk
@@ -31,6 +31,13 @@ def test_ridge_matches_scikit_learn_even_on_a_large_offset(dtype, atol):
     shifted = (X + 1000).astype(dtype)
     got = sk.RidgeRegressor(alpha=0.1).fit(shifted, X[:, :2] ** 2).predict(shifted)
     np.testing.assert_allclose(got, wanted, atol=atol * wanted.std())
+
+
+def test_ridge_on_more_features_than_weighted_rows_matches_scikit_learn():
+    x, weights = np.random.default_rng(0).normal(5, 2, (40, 300)), np.arange(40) % 4
+    scaler = StandardScaler().fit(x, sample_weight=weights)
+    wanted = Ridge(alpha=0.1 * weights.sum()).fit(scaler.transform(x), X[:40], weights).predict(scaler.transform(x))
+    np.testing.assert_allclose(sk.RidgeRegressor(alpha=0.1).fit(x, X[:40], weights).predict(x), wanted, atol=1e-9)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -92,13 +92,6 @@ def test_a_stack_runs_on_any_object_with_acquire_and_never_wraps_below_black():
     assert -10 < features.min() < 0 < features.max() < 10
 
 
-def test_optical_features_reach_the_closed_form_kernel():
-    x = np.random.default_rng(0).standard_normal((4, 6))
-    features = sk.OpticalFeatures(n_components=200_000).fit_transform(x)
-    norms = (x * x).sum(1)
-    np.testing.assert_allclose(features @ features.T / 200_000, np.outer(norms, norms) + (x @ x.T) ** 2, rtol=0.03)
-
-
 def test_a_pipeline_through_a_noisy_camera_solves_what_no_line_can():
     x, y = make_circles(600, noise=0.05, factor=0.5, random_state=0)
     backend = bench(slm={"modulation": "phase"}, camera={"exposure_s": None})

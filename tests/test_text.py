@@ -116,7 +116,7 @@ def test_the_test_slice_has_no_say_in_the_fit(manual):
 def test_spilling_to_disk_and_streaming_validation_score_the_same(manual, monkeypatch):
     task = sk.TextTask(manual)
     held = run(task, features=64)
-    monkeypatch.setattr(scoring, "_MEMORY_BYTES", 0)
+    monkeypatch.setattr("specklekit.files._MEMORY_BYTES", 0)
     monkeypatch.setattr(scoring, "_TUNING_VALUES", 64 * 1000)
     monkeypatch.setattr("specklekit.text.block_rows", lambda width: 500)
     assert run(task, features=64).val_bpc == pytest.approx(held.val_bpc, abs=0.003)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from devices.errors import DeviceError
-from specklekit.cli import bench, calibrate, record, reproduce, study
+from specklekit.cli import bench, calibrate, data, record, reproduce, study
 from specklekit.cli.console import say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -15,11 +15,15 @@ for command in (
     bench.init,
     record.acquire,
     record.info,
+    record.export,
+    data.fit,
+    data.predict,
     study.text,
     reproduce.sweep,
     bench.ports,
     bench.doctor,
     bench.emulate,
+    bench.lab,
 ):
     app.command()(command)
 app.add_typer(calibrate.app, name="calibrate")

@@ -1,5 +1,6 @@
-"""``init``, ``ports``, ``doctor`` and ``emulate``."""
+"""``init``, ``ports``, ``doctor``, ``emulate`` and ``lab``."""
 
+import contextlib
 import dataclasses
 import signal
 import threading
@@ -54,14 +55,14 @@ def doctor(
 ) -> None:
     """Check a bench's link, lag, settling, light and stability."""
     from devices.doctor import doctor
-    from specklekit.files import read_array
+    from specklekit.inputs import read_patterns
     from specklekit.setup import open_backend, read_setup
 
-    shown = read_array(patterns) if patterns else None
     read_setup(setup)  # a recording has no bench to examine
     with open_backend(setup) as backend:
+        shown = read_patterns(patterns, backend) if patterns else None
         checkup = doctor(backend, shown)
-    frames = shown.shape[0] if shown else frames
+    frames = frames if shown is None else shown.shape[0]
     run_s = frames * checkup.seconds_per_frame
     rows = []
     for finding in checkup.findings:
@@ -91,8 +92,8 @@ def emulate(
     faults = {"fault_rate": fault_rate, "late_rate": late_rate, "bytes_per_s": bytes_per_s, "boot_s": boot_s}
     faults |= {"stale_frames": stale_frames, "settle_s": settle_s, "disconnect_after": disconnect_after}
     emulation.check_replaceable(write_setup)
-    stop = threading.Event()
     with emulation.emulate(setup, micropython=micropython, camera_module=camera_module, **faults) as (rig, bench):
+        stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         emulation.write_setup(write_setup, rig)
@@ -102,3 +103,28 @@ def emulate(
         wires = bench.slm, bench.camera
         damaged, packets = sum(wire.damaged for wire in wires), sum(wire.packets for wire in wires)
         say(f"{bench.table.exposures:,} exposures; {damaged:,} of {packets:,} packets damaged")
+
+
+def lab(
+    setup: Annotated[Path | None, typer.Argument(help="A set-up file. [default: a simulated bench]")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 5006,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+) -> None:
+    """Watch the bench live in a browser, and play with feedback. Runs until interrupted."""
+    import webbrowser
+
+    from devices.drivers.extras import import_extra
+    from specklekit.lab.live import SETUP, LiveBench
+    from specklekit.setup import parse_setup, read_setup
+
+    def ready(address: str) -> None:
+        say(f"The page is at {address}\nCtrl-C stops it.")
+        if browser:
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+    import_extra("bokeh", "lab")
+    from specklekit.lab.server import serve
+
+    parse_setup(content := read_setup(setup or SETUP), setup or SETUP)
+    with contextlib.suppress(KeyboardInterrupt):
+        serve(LiveBench(content), port, ready, threading.Event())

@@ -6,14 +6,28 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import zip_longest
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from specklekit.tables import Layout
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Complete an interrupted recording.")]
 
+Separator = Annotated[str | None, typer.Option(help="Between a table's cells: a character, or tab. [default: found]")]
+Decimal = Annotated[str | None, typer.Option(help="A table's decimal mark: . or , [default: found]")]
+SkipRows = Annotated[int | None, typer.Option(help="Lines above a table or its header. [default: found]")]
+Header = Annotated[bool | None, typer.Option(help="Whether a table's first row names the columns. [default: found]")]
 _LOG_EVERY_S = 5.0
+
+
+def layout(separator: str | None, decimal: str | None, skip_rows: int | None, header: bool | None) -> "Layout":
+    from specklekit.tables import Layout
+
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    return Layout.parse({"separator": separator, "decimal": decimal, "skip_rows": skip_rows, "header": header}, "table")
 
 
 def say(message: str) -> None:

@@ -1,4 +1,4 @@
-"""``acquire`` and ``info``."""
+"""``acquire``, ``info`` and ``export``."""
 
 import dataclasses
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from specklekit.cli.console import Json, Resume, progress, say, show
+from specklekit.cli.console import Decimal, Header, Json, Resume, Separator, SkipRows, layout, progress, say, show
 
 if TYPE_CHECKING:
     from optics.backend import Backend
@@ -32,7 +32,7 @@ def record_with_progress(
 
 def acquire(
     setup: Annotated[Path, typer.Argument(help="A set-up file, or a recording to replay.")],
-    patterns: Annotated[Path, typer.Argument(help=".npy or .npz, of shape (n, rows, columns).")],
+    patterns: Annotated[Path, typer.Argument(help="An array file, a table with a row for each, or images.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The new recording, such as run.h5.")],
     resume: Resume = False,
     series: Annotated[int, typer.Option(help="Another number gives the same simulator other noise.")] = 0,
@@ -40,14 +40,18 @@ def acquire(
         int | None,
         typer.Option(help="Frames between drift probes; 0 is none. [default: 500 where the medium can move]"),
     ] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip_rows: SkipRows = None,
+    header: Header = None,
     as_json: Json = False,
 ) -> None:
     """Show patterns, and record their frames to HDF5."""
-    from specklekit.files import read_array
+    from specklekit.inputs import read_patterns
     from specklekit.setup import open_backend
 
-    shown = read_array(patterns)
     with open_backend(setup) as backend:
+        shown = read_patterns(patterns, backend, layout(separator, decimal, skip_rows, header))
         record_with_progress(backend, shown, output, resume, series, probe_every)
     _summarise(output, as_json, verify=False)
 
@@ -59,6 +63,22 @@ def info(
 ) -> None:
     """Describe a recording, and check its frames."""
     _summarise(recording, as_json, verify)
+
+
+def export(
+    recording: Annotated[Path, typer.Argument(help="A recording.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The new file: .h5, .tif or .npz.")],
+    as_json: Json = False,
+) -> None:
+    """Write a recording as compressed HDF5, TIFF or .npz."""
+    from specklekit.exports import export
+
+    count, size = export(recording, output), output.stat().st_size
+    show(
+        {"path": str(output), "count": count, "bytes": size},
+        as_json,
+        f"{output}: {count:,} frames, {size / 1e6:,.1f} MB",
+    )
 
 
 def _summarise(path: Path, as_json: bool, verify: bool) -> None:

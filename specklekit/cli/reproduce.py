@@ -41,7 +41,7 @@ def feedback(
     as_json: Json = False,
 ) -> None:
     """The writable bit, the bank of sine units, and an optical reservoir."""
-    from specklekit.files import read_array
+    from specklekit.inputs import read_array
     from specklekit.setup import open_backend
     from specklekit.studies.feedback import reproduce_feedback
 

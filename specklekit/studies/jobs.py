@@ -14,7 +14,8 @@ from optics.reservoir import OpticalReservoir
 from optics.rows import Array
 from optics.settings import Settings
 from specklekit.corpus import ALPHABET, read_corpus
-from specklekit.files import read_array
+from specklekit.inputs import read_array, read_training
+from specklekit.model import FitSettings
 from specklekit.scoring import ReadoutName
 from specklekit.series import forecast
 from specklekit.text import Span, TextTask
@@ -95,9 +96,28 @@ class TextJob(Job, Emphasis):
         return task.run(task.stack(backend, self.features, seed=seed, **settings), self.readout).summary()
 
 
+class FitJob(Job, FitSettings):
+    columns, files, needs_setup = ("score", "linear_score"), ("data",), False
+    data: str
+    target: str | int
+    """A column or an array in the data file."""
+
+    def run(self, backend: Backend | None, seed: int) -> dict[str, Any]:
+        from specklekit.fitting import fit_model  # scikit-learn is slow to import
+
+        rows = read_training(Path(self.data), str(self.target), labels=self.task == "classification")
+        return fit_model(*rows[:2], backend, seed=seed, **self.model_dump(exclude={"data", "target"})).facts
+
+
 @functools.lru_cache(1)
 def _corpus(path: str, modified_ns: int) -> Array:
     return read_corpus(path)
 
 
-JOBS: dict[str, type[Job]] = {"rank": RankJob, "speckle": SpeckleJob, "text": TextJob, "forecast": ForecastJob}
+JOBS: dict[str, type[Job]] = {
+    "rank": RankJob,
+    "speckle": SpeckleJob,
+    "text": TextJob,
+    "fit": FitJob,
+    "forecast": ForecastJob,
+}

@@ -1,0 +1,1 @@
+"""The live page. `live` is the bench behind it, and knows nothing of the web."""
