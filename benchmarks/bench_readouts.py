@@ -1,50 +1,53 @@
-"""The logistic readout beside scikit-learn on the same objective, and the `text` command."""
-
-import time
-import warnings
+"""The readouts beside scikit-learn's, on the speckle of ten noisy clusters."""
 
 import numpy as np
-from measure import DATA, Row, best, command, seconds, versus
-from sklearn.linear_model import LogisticRegression
+from measure import best, compare
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss
 
 import specklekit as sk
-from readout.logistic import fit_logistic
-from readout.metrics import total_bits
-from readout.samples import Samples
 
-TEXT8 = DATA / "text8" / "text8_prefix.txt"
-ALPHA = 10**-3.5  # what the validation slice chooses
+ALPHA = 1e-3
+
+
+def data(n, features, dtype):
+    """Standardised, so that both libraries minimise the same function."""
+    generator = np.random.default_rng(0)
+    labels = generator.integers(10, size=n)
+    x = 0.35 * generator.standard_normal((10, 64))[labels] + generator.standard_normal((n, 64)) + 0.5
+    frames = sk.OpticalFeatures(features).fit_transform(x)
+    frames -= frames.mean(axis=0, dtype=float).astype("f4")
+    frames /= frames.std(axis=0, dtype=float).astype("f4")
+    return frames.astype(dtype, copy=False), labels
+
+
+def fits(n, features, dtype=np.float32, times=None):
+    (x, labels), repeats = data(n, features, dtype), 1 if n * features > 1e7 else 3
+    size = f"{n:,} x {features}, {x.dtype}"
+    ours, peer = sk.LogisticReadout(ALPHA), LogisticRegression(C=1 / (ALPHA * n), max_iter=5000)
+    took, theirs = best(lambda: ours.fit(x, labels), 2), best(lambda: peer.fit(x, labels), repeats)
+    own, other = (
+        log_loss(labels, model.predict_proba(x).astype(float)) + ALPHA / 2 * np.sum(np.square(weights, dtype=float))
+        for model, weights in ((ours, ours.model_.weights), (peer, peer.coef_))
+    )
+    row = compare(f"Logistic, {size}", took, ("scikit-learn", theirs), times=times)
+    row.ours, row.peer, row.met = (
+        f"{row.ours}, loss {own:.6f}",
+        f"{row.peer}, loss {other:.6f}",
+        row.met and own <= other,
+    )
+    yield row
+
+    targets, peer = np.eye(10, dtype=dtype)[labels], RidgeCV(alphas=n * np.logspace(-5, 1, 13))
+    took, theirs = best(lambda: sk.RidgeRegressor().fit(x, targets), 2), best(lambda: peer.fit(x, targets), repeats)
+    narrow = x if n > features else x.T
+    yield compare(
+        f"Ridge with its search, {size}", took, ("`RidgeCV`", theirs), ("product", best(lambda: narrow.T @ narrow, 1))
+    )
 
 
 def rows():
-    task = sk.TextTask(sk.read_corpus(TEXT8), window=3)
-    windows, counts = task.slices[0]
-    features = task.stack(features=1024, depth=2).transform(windows)
-    train = Samples.of_counts(features, counts)
-    mean = np.average(features, axis=0, weights=train.weights)
-    scale = np.sqrt(np.average((features - mean) ** 2, axis=0, weights=train.weights))
-    standard = ((features - mean) / scale).astype(np.float32)
-
-    def loss(logits, weights):
-        return total_bits(logits, counts) * np.log(2) / train.total + ALPHA / 2 * np.sum(weights**2)
-
-    model, ours = fit_logistic(train, [], ALPHA), best(lambda: fit_logistic(train, [], ALPHA), 3)
-    row, label = np.nonzero(counts)
-    peer, began = LogisticRegression(C=1 / (ALPHA * train.total), max_iter=5000), time.perf_counter()
-    with warnings.catch_warnings(action="error"):
-        peer.fit(standard[row], label, sample_weight=counts[row, label])
-    result = versus("Logistic fit, L=3, F=1024, 2M characters", ours, "scikit-learn", time.perf_counter() - began, 25)
-    losses = (
-        loss(model.logits(features), model.weights * scale[:, None]),
-        loss(peer.decision_function(standard), peer.coef_),
-    )
-    result.ours += f", loss {losses[0]:.5f}"
-    result.beside += f", loss {losses[1]:.5f}"
-    result.met &= losses[0] <= losses[1]
-    yield result
-
-    took = min(command("text", TEXT8, "--depth", 2)[0] for _ in range(3))
-    yield Row("`text` at L=3, depth 2, with its search for alpha", seconds(took), target="about 5 s", met=took < 6)
-    for readout in ("ridge", "logistic"):
-        took, peak = command("text", TEXT8, "--window", 7, "--depth", 2, "--readout", readout)
-        yield Row(f"`text` at L=7, depth 2, {readout}", f"{peak:.2f} GB, {seconds(took)}", target="4 GB", met=peak < 4)
+    yield from fits(501, 2003)
+    yield from fits(5001, 333, np.float64)
+    yield from fits(50_000, 2048, times=3)
+    yield from fits(500_000, 255)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import tomli_w
-from measure import Row, seconds
+from measure import Row, compare, seconds
 
 import specklekit as sk
 
@@ -53,10 +53,7 @@ def rows():
             with rig(slm, camera, "--bytes-per-s", str(rate)) as opened:
                 took = per_frame(*opened, round(5 / limit_s))[0]
             name = f"Rig at {rate / 1e3:g} kB/s, {math.prod(segments)} → {math.prod(pixels)}, settling {settle_s:g} s"
-            ratio = limit_s / took
-            yield Row(
-                name, f"{seconds(took)} a frame", f"limit: {seconds(limit_s)}", f"{ratio:.2f}", "0.9", ratio >= 0.9
-            )
+            yield compare(f"{name}, a frame", took, limit=("link rate", limit_s), share=0.9)
     with rig({"shape": [6, 9]}, {"shape": [32, 64]}) as opened:
         host = per_frame(*opened, 3000)[1]
     yield Row("Host's processor time, unthrottled", f"{seconds(host)} a frame", target="1 ms", met=host < 1e-3)

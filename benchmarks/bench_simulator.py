@@ -1,45 +1,104 @@
-"""The simulator beside NumPy. abs(x @ M) ** 2 in complex64 is what lightonml's simulated device runs."""
+"""The simulator beside lightonml's simulated OPU and getframes' camera."""
 
+import getframes
 import numpy as np
-from measure import best, versus
+from lightonml import OPU
+from measure import best, compare, copy, product
+from scipy import fft
 
 import specklekit as sk
+from optics.compiled import THREADS
 
 RANDOM = np.random.default_rng(0)
 
 
-def timed(x, pixels, modulation="binary", repeats=9, **camera):
+def timed(x, pixels, modulation="binary", **camera):
     camera = {"shape": [1, pixels]} | (camera or {"driver": "ideal"})
     backend = sk.open_backend({"slm": {"shape": [1, x.shape[1]], "modulation": modulation}, "camera": camera})
-    return best(lambda: backend.acquire(x[:, None]), repeats)
+    return best(lambda: backend.acquire(x[:, None]))
 
 
-def complex_product(x, pixels, repeats=3):
-    matrix = RANDOM.standard_normal((x.shape[1], 2 * pixels), np.float32).view(np.complex64)
-    return best(lambda: np.abs(np.dot(x, matrix)) ** 2, repeats)
+def lightonml(x, pixels, depth=1):
+    """It takes no phases, so those go as complex fields to its device, and so do the intensities of later layers."""
+    first, later = (
+        OPU(n_components=pixels, simulated=True, max_n_features=n) for n in (x.shape[1], pixels * (depth > 1) or 1)
+    )
+    first.fit1d(n_features=x.shape[1])
+
+    def run():
+        frames = first.transform(x) if x.dtype == np.uint8 else first.device.transform1(x)
+        for _ in range(depth - 1):
+            frames = later.device.transform1(frames / frames.max())
+
+    return "lightonml", best(run, 2)
+
+
+def binary(n, inputs, pixels, lit, times=None):
+    x = (RANDOM.random((n, inputs)) < lit).astype(np.uint8)
+    name, limit = f"Binary, {lit * 100:.0f} % lit, {n:,} x {inputs} → {pixels}", product(n, inputs, 2 * pixels)
+    return compare(name, timed(x, pixels), lightonml(x, pixels), limit, times=times)
+
+
+def grey(n, inputs, pixels, modulation, dtype=np.float32, share=None):
+    x, phase = RANDOM.random((n, inputs)).astype(dtype), modulation == "phase"
+    name = f"{modulation.capitalize()}, {x.dtype}, {n:,} x {inputs} → {pixels}"
+    peer, limit = lightonml(np.exp(1j * x) if phase else x, pixels), product(n, inputs * (1 + phase), 2 * pixels)
+    return compare(name, timed(x, pixels, modulation), peer, limit, share=share)
+
+
+def windows(n):
+    return sk.WindowCode(3, 27, (1, 81), "binary")(RANDOM.integers(27, size=(n, 3)))[:, 0]
+
+
+def one_hot(n, times=None):
+    x = windows(n)
+    return compare(f"One-hot, {n:,} x 81 → 1024", timed(x, 1024), lightonml(x, 1024), copy(n * 4096), times=times)
+
+
+def camera(n, electrons, times=None):
+    """Ours makes the speckle too. getframes is given it, in float32 and as one tall frame."""
+    sensor = {"pixel_size_um": 5, "quantum_efficiency": 1, "full_well_e": 16000, "bit_depth": 12}
+    sensor |= {"gain_e_per_adu": 3.9, "bias_offset_adu": 7, "read_noise_e": 5, "dark_current_e_per_s": 0}
+    config = getframes.CameraConfig(name="plain", sensor_type=getframes.SensorType.CMOS, resolution=(n, 1024), **sensor)
+    peer, light = getframes.Camera(config, seed=0, precision="float32"), RANDOM.exponential(electrons, (n, 1024))
+    theirs = best(lambda light=light.astype("f4"): peer.expose(light, 1.0, include_truth=False), 2)  # noqa: B008
+    ours = timed(windows(n), 1024, exposure_s=electrons / 3 / 5e5)
+    name = f"Noisy camera, {electrons} e-, {n:,} x 81 → 1024"
+    return compare(name, ours, ("getframes", theirs), copy(n * 2048), times=times)
+
+
+def stack(n, features, depth):
+    x = RANDOM.random((n, 101), np.float32)
+    layers = sk.OpticalFeatures(features, depth, root=True).fit(x)
+    limit = product(n, 101 + (depth - 1) * features, 2 * features)
+    name = f"{depth} layers of {features}, {n:,} x 101"
+    return compare(name, best(lambda: layers.transform(x)), lightonml(x, features, depth), limit)
+
+
+def screens(side, share=None):
+    shape, pixels = [side, side], side**2
+    light = {"model": "screens", "flux_e_per_s": 1}
+    backend = sk.open_backend({"slm": {"shape": shape}, "medium": light, "camera": {"shape": shape}})
+    pattern, field = RANDOM.random((1, *shape)) < 0.5, np.ones(backend._modes[0].grid, np.complex64)
+    bare = 3 * best(lambda: fft.fft2(field, overwrite_x=True, norm="ortho", workers=THREADS), 20)
+    intensity, counts = RANDOM.exponential(size=(1, pixels)).astype("f4"), np.empty((1, pixels), "u2")
+    maps = np.full(pixels, 500, "f4"), np.zeros(pixels, "f4")
+    bare += best(lambda: backend.camera.read(intensity, *maps, np.uint64(0), 0, counts), 20)
+    ours = best(lambda: backend.acquire(pattern), 20)
+    return compare(f"`screens`, {side} x {side} in and out", ours, limit=("FFTs and detector", bare), share=share)
 
 
 def rows():
-    windows = sk.WindowCode(3, 27, (1, 81), "binary")(RANDOM.integers(27, size=(20_000, 3)))[:, 0]
-    name = "One-hot windows, 20,000 x 81 → 1024"
-    yield versus(name, timed(windows, 1024), "complex product", complex_product(windows, 1024), 6)
-    for electrons, target in ((1000, 15), (5, 5)):
-        light = RANDOM.exponential(electrons, (len(windows), 1024))
-        noise = best(lambda light=light: RANDOM.poisson(light) + RANDOM.normal(0, 5, light.shape), 2)
-        ours = timed(windows, 1024, exposure_s=electrons / 3 / 5e5)
-        yield versus(f"The same through the camera, {electrons} e-", ours, "`poisson` + `normal` alone", noise, target)
-
-    for n, inputs, pixels, lit, target in (
-        (4000, 784, 4096, 0.5, 3),
-        (3001, 1237, 3003, 0.01, None),
-        (200, 784, 4096, 0.5, None),
-        (1, 81, 1024, 0.04, None),
-    ):
-        x, repeats = (RANDOM.random((n, inputs)) < lit).astype(np.uint8), 5 if n > 1000 else 100
-        name = f"Binary, {lit:.0%} lit, {n:,} x {inputs} → {pixels}"
-        ours = timed(x, pixels, repeats=repeats)
-        yield versus(name, ours, "complex product", complex_product(x, pixels, repeats), target)
-
-    x, matrix = RANDOM.random((4000, 1024), np.float32), RANDOM.random((1024, 8192), np.float32)
-    name = "Real-valued, 4,000 x 1024 → 4096"
-    yield versus(name, timed(x, 4096, "amplitude"), "bare real product", best(lambda: x @ matrix, 9), 0.85)
+    yield from (one_hot(1), one_hot(200), one_hot(20_000, times=6), one_hot(200_000))
+    yield from (camera(1, 1000), camera(20_000, 1000, times=15), camera(20_000, 5, times=5), camera(20_000, 0.1))
+    yield from (binary(1, 784, 4096, 0.5), binary(37, 784, 4096, 0.5), binary(400, 784, 4096, 0.5))
+    yield from (binary(4000, 784, 4096, 0.5, times=3), binary(40_000, 784, 4096, 0.5), binary(3001, 1237, 3003, 0.01))
+    yield from (grey(1, 1024, 4096, "amplitude"), grey(400, 1024, 4096, "amplitude"))
+    yield from (grey(4000, 1024, 4096, "amplitude", share=0.85), grey(3001, 333, 1777, "amplitude", np.float64))
+    yield from (
+        grey(1, 256, 1024, "phase"),
+        grey(3001, 333, 1777, "phase"),
+        grey(30_001, 64, 1024, "phase", np.float64),
+    )
+    yield from (stack(501, 333, 3), stack(5001, 1024, 6))
+    yield from (screens(301), screens(1024, share=2 / 3), screens(3001))

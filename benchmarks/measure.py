@@ -7,41 +7,66 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-DATA = Path(os.environ.get("SPECKLEKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
+import numpy as np
+
+DATA = Path(os.environ.get("SPECKLEKIT_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
+TEXT8 = DATA / "text8" / "text8_prefix.txt"
 
 
 @dataclass
 class Row:
     work: str
     ours: str
-    beside: str = ""
-    ratio: str = ""
+    peer: str = ""
+    limit: str = ""
     target: str = ""
     met: bool = True
 
     def __str__(self):
-        target = self.target if self.met else f"{self.target} MISSED"
-        return f"| {self.work} | {self.ours} | {self.beside} | {self.ratio} | {target} |"
+        target = self.target if self.met else f"{self.target} **missed**"
+        return f"| {self.work} | {self.ours} | {self.peer} | {self.limit} | {target} |"
 
 
 def seconds(value):
     return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} µs"
 
 
-def best(work, repeats=5):
+def best(work, repeats=3, at_least_s=0.3):
     """The shortest of several runs, after a pause in which the last library's idle threads stop spinning."""
-    time.sleep(0.3)
+    time.sleep(0.2)
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats or sum(times) < at_least_s:
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)
     return min(times)
 
 
-def versus(work, ours, peer, theirs, target=None):
-    met = target is None or theirs / ours >= target
-    return Row(work, seconds(ours), f"{peer}: {seconds(theirs)}", f"{theirs / ours:.3g}", f"{target or ''}", met)
+def compare(work, ours, peer=None, limit=None, *, times=None, share=None):
+    """``peer`` and ``limit`` are (name, seconds). Without a target of its own, work with a peer has the usual one."""
+    if peer and not (times or share):
+        times, share = 2, limit and 0.85
+    targets = {f"{times}x": peer[1] / ours >= times} if times else {}
+    targets |= {f"{share * 100:.0f} %": limit[1] / ours >= share} if share else {}
+    return Row(
+        work,
+        seconds(ours),
+        f"{peer[1] / ours:.3g}x {peer[0]}" if peer else "",
+        f"{limit[1] / ours * 100:.0f} % of {limit[0]}" if limit else "",
+        " or ".join(targets),
+        not targets or any(targets.values()),
+    )
+
+
+def product(rows, inner, columns, dtype=np.float32):
+    """The bare real matrix product, into memory that is there already."""
+    a, b, out = (np.ones(shape, dtype) for shape in ((rows, inner), (inner, columns), (rows, columns)))
+    return "product", best(lambda: np.matmul(a, b, out=out))
+
+
+def copy(size):
+    """Copying that many bytes into new memory, on one core."""
+    return "copy", best(np.ones(size, np.uint8).copy)
 
 
 def command(*arguments):
@@ -52,5 +77,7 @@ def command(*arguments):
         "specklekit.cli.main()"
     )
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", script, *map(str, arguments)], capture_output=True, check=True)
+    done = subprocess.run([sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"specklekit {arguments[0]} failed:\n{done.stdout}{done.stderr}")
     return time.perf_counter() - began, int(done.stdout.split()[-1]) * 1024e-9

@@ -5,11 +5,13 @@ python benchmarks/run.py [GROUP ...]
 The peers get an environment of their own, benchmarks/.venv, which the first run makes.
 """
 
+import contextlib
 import importlib.metadata
 import os
 import platform
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -36,15 +38,18 @@ def main():
         sys.exit(f"no group {unknown.pop()!r}: choose from {', '.join(GROUPS)}")
     if Path(sys.prefix).resolve() != HOME:
         enter_environment()
+    sys.path.append(str(HERE.parent / "tests"))  # for the browser that shows the lab page
+    importlib.import_module("measure")  # resolves the data folder before the working one changes
     names = "numpy", "numba", "scikit-learn", "lightonml", *PEERS[:3]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {versions}")
     missed = 0
     for group in sys.argv[1:] or GROUPS:
         print(f"\n### {group.capitalize()}\n\n| Work | specklekit | Peer | Limit | Target |\n|---|---|---|---|---|")
-        for row in importlib.import_module(f"bench_{group}").rows():
-            print(row, flush=True)
-            missed += not row.met
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            for row in importlib.import_module(f"bench_{group}").rows():
+                print(row, flush=True)
+                missed += not row.met
     return missed > 0
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibration.frames import bad_pixels, dead_pixels, hot_pixels, pick, recording_of, repeats
+from calibration.frames import bad_pixels, dead_pixels, hot_pixels, pick, repeats
 from calibration.report import Report
-from optics.backend import Backend, Series, describe, expose
+from optics.backend import Backend, Series, describe, expose, recording_of
 from optics.exposure import adjustable, black_level_remedy, exposed, exposure_for
 from optics.modulator import random_patterns
 from optics.rows import Array

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from calibration.frames import pair_noise, pick, recording_of, repeats
+from calibration.frames import pair_noise, pick, repeats
 from calibration.report import Report
 from calibration.speckle import flatten
-from optics.backend import Backend, describe
+from optics.backend import Backend, describe, recording_of
 from optics.exposure import exposed, exposure_for
 from optics.modulator import random_patterns
 from optics.rows import Array, spread

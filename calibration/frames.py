@@ -6,13 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optics.backend import Backend
 from optics.rows import Array, block_rows, blocks
-
-
-def recording_of(backend: Backend) -> Any:
-    """The recording behind a replay, whose patterns a calibration must take as they are. None if it is live."""
-    return getattr(backend, "recording", None)
 
 
 def repeats(recording: Any, most: int = 2**20) -> list[list[int]]:

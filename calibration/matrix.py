@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calibration.estimate import Estimate, fields
-from calibration.frames import recording_of
 from calibration.report import Report
 from calibration.retrieval import FRAMES_PER_UNKNOWN, retrieve
 from calibration.spectrum import MatrixSpectrum, analyse_matrix
 from calibration.stepping import step_phases
-from optics.backend import Backend, Modulation, describe
+from optics.backend import Backend, Modulation, describe, recording_of
 from optics.exposure import exposed, exposure_for
 from optics.medium import check_matrix_size
 from optics.modulator import random_patterns

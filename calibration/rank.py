@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from calibration.causes import Evidence, likely_causes
-from calibration.frames import pair_noise, recording_of
+from calibration.frames import pair_noise
 from calibration.report import Report
 from calibration.speckle import independent_stride
 from calibration.spectrum import GUARD, largest_singular_value, singular_values
-from optics.backend import Backend, Description, Series, describe, expose
+from optics.backend import Backend, Description, Series, describe, expose, recording_of
 from optics.encoding import WindowCode
 from optics.exposure import exposed, exposure_for
 from optics.rows import Array, LazyRows

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import ndimage, special
 
-from calibration.frames import bad_pixels, pick, recording_of, repeats
+from calibration.frames import bad_pixels, pick, repeats
 from calibration.report import Report
-from optics.backend import Backend, Series, describe, expose
+from optics.backend import Backend, Series, describe, expose, recording_of
 from optics.exposure import exposed, exposure_for
 from optics.modulator import random_patterns
 from optics.rows import Array, spread

@@ -6,11 +6,9 @@ structure never changes: pixels, their checksums and last the count go in as pla
 
 import dataclasses
 import functools
-import importlib.metadata
 import json
 import math
 import os
-import platform
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
@@ -25,17 +23,11 @@ import numpy as np
 from devices.probes import Schedule, usual_interval
 from devices.recording import FORMAT_VERSION, Recording, row_blocks, runs
 from devices.sameness import check_same_bench
+from devices.storage import as_attribute, create_hdf5, new_file, versions
 from devices.writer import Writer
 from optics.backend import Backend, check_pattern_shape, checked_patterns, describe
 from optics.exposure import adjustable, exposure_for
 from optics.rows import Array, Rows, as_rows
-
-
-@functools.cache
-def versions() -> dict[str, str]:
-    """The software that a result depends on."""
-    names = "specklekit", "numpy", "scipy", "numba", "h5py"
-    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in names}
 
 
 def record(
@@ -137,9 +129,7 @@ def _create(backend: Backend, patterns: Rows, path: Path, series: int, probe_eve
     exposure_s = exposure_for(backend, patterns)
     if adjustable(backend):
         backend.exposure_s = exposure_s
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.unlink(missing_ok=True)
+    with new_file(path, "recorder") as draft:
         attributes = _attributes(backend) | {"series": series, "patterns_crc32": crc32, "probe_every": interval}
         offset = _lay_out(draft, layout, attributes)
         with draft.open("r+b") as file:
@@ -149,20 +139,17 @@ def _create(backend: Backend, patterns: Rows, path: Path, series: int, probe_eve
             file.writelines(block.data for _, block in _stored_patterns(backend, patterns))
             file.flush()
             os.fsync(file.fileno())
-        publish(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _attributes(backend: Backend) -> dict[str, Any]:
-    about = dataclasses.asdict(describe(backend))
-    texts = {"setup": about.pop("setup"), "backend": about, "versions": versions()}
-    return {"format_version": FORMAT_VERSION} | {name: json.dumps(value) for name, value in texts.items()}
+    about = describe(backend)
+    checked = {"backend": as_attribute(dataclasses.asdict(about)), "versions": as_attribute(versions())}
+    return {"format_version": FORMAT_VERSION, "setup": json.dumps(about.setup)} | checked
 
 
 def _lay_out(draft: Path, layout: dict[str, Any], attributes: dict[str, Any]) -> int:
     """Make the file with every dataset in place but unwritten, and say where the patterns go."""
-    with h5py.File(draft, "x") as file:
+    with create_hdf5(draft) as file:
         file.attrs.update(attributes)
         for name, (shape, kind) in layout.items():
             early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
@@ -176,12 +163,3 @@ def _lay_out(draft: Path, layout: dict[str, Any], attributes: dict[str, Any]) ->
 
 def _space(shape: tuple[int, ...]) -> Any:
     return h5py.h5s.create_simple(shape) if shape else h5py.h5s.create(h5py.h5s.SCALAR)
-
-
-def publish(draft: Path, path: Path) -> None:
-    try:
-        path.hardlink_to(draft)  # unlike a rename, this never replaces a file
-    except OSError:  # the name has just been taken, or the file system has no links, as on FAT
-        if os.path.lexists(path):
-            raise ValueError(f"{path} exists and is never overwritten") from None
-        draft.rename(path)

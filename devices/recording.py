@@ -61,8 +61,7 @@ class Recording(Closing):
             raise ValueError(f"{self.path} has format version {version}: upgrade specklekit to read it")
 
     def _read_header(self, file: Any) -> None:
-        fields = json.loads(file.attrs["backend"]) | {"setup": json.loads(file.attrs["setup"])}
-        self.description = about = TypeAdapter(Description).validate_python(fields)
+        self.description = about = TypeAdapter(Description).validate_python(json.loads(file.attrs["backend"]))
         self.versions: dict[str, str] = json.loads(file.attrs["versions"])
         self.series, self.patterns_crc32 = int(file.attrs["series"]), int(file.attrs["patterns_crc32"])
         self.count, self.planned = int(file["count"][()]), len(file["patterns"])

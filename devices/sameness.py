@@ -2,16 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from devices.recording import Recording
-from devices.replay import Replay
-from optics.backend import Backend, Description, Modulation, Series, describe, expose
+from optics.backend import Backend, Description, Modulation, Series, describe, expose, recording_of
 from optics.exposure import adjustable, exposed
 from optics.rows import Array, spread
+from optics.settings import dotted
 from optics.stack import Layer
 
 _WITNESSES = 16  # stored frames that are exposed again
@@ -25,7 +24,7 @@ def check_same_bench(backend: Backend, recording: Recording, damaged: Array) -> 
         backend.exposure_s = stored.setup.get("camera", {}).get("exposure_s")
     change = difference(stored, describe(backend))
     unfinished = damaged.size or recording.count < recording.planned
-    if not change and unfinished and stored.medium is None and not isinstance(backend, Replay):
+    if not change and unfinished and stored.medium is None and not recording_of(backend):
         change = _medium_change(backend, recording, damaged)
     if change:
         raise ValueError(f"cannot resume {recording.path}: {change}")
@@ -33,14 +32,7 @@ def check_same_bench(backend: Backend, recording: Recording, damaged: Array) -> 
 
 def difference(stored: Description, present: Description) -> str | None:
     """Name the first field in which two descriptions differ."""
-
-    def flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-        for key, value in values.items():
-            yield from flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-
-    old, new = (
-        dict(flat(about.setup)) | dict(flat(dataclasses.asdict(about) | {"setup": {}})) for about in (stored, present)
-    )
+    old, new = (dotted(about.setup) | dotted(dataclasses.asdict(about) | {"setup": {}}) for about in (stored, present))
     for key in old | new:
         if old.get(key) != new.get(key):
             return f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"

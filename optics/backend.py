@@ -116,6 +116,11 @@ def describe(backend: Backend) -> Description:
     return own or Description.of(backend)
 
 
+def recording_of(backend: Backend | None) -> Any:
+    """The recording behind a replay, whose patterns and exposure must be taken as they are. None if it is live."""
+    return getattr(backend, "recording", None)
+
+
 def stream(backend: Backend, patterns: Rows, start: int = 0, series: int = 0) -> Iterator[Block]:
     """Frames for ``patterns[start:]``, in order, in blocks of bounded size."""
     if hasattr(backend, "stream"):

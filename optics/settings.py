@@ -37,6 +37,14 @@ class Settings(BaseModel):
         return {k: v.lower() if k in choices and isinstance(v, str) else v for k, v in values.items()}
 
 
+def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested sections as one level, with keys such as camera.bit_depth."""
+    flat = dict[str, Any]()
+    for key, value in values.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
 def _explain(error: ValidationError) -> str:
     first = error.errors()[0]
     where = ".".join(part for part in first["loc"] if isinstance(part, str))

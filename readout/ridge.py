@@ -21,7 +21,7 @@ def fit_ridge(
 ) -> LinearModel:
     """Fit ``train``. The (fitted, held-out) ``folds`` choose alpha if none is given, and the classes' temperature."""
     parts = dict.fromkeys([train, *(part for part, _ in folds)])
-    moments = {part: Moments.of(part, np.count_nonzero(part.weights) < 0.8 * part.width) for part in parts}
+    moments = {part: Moments.of(part, int(np.count_nonzero(part.weights)) < 0.8 * part.width) for part in parts}
 
     def held_out(alpha: float) -> tuple[Array, Array, Array]:
         models = [(_solve(moments[part], alpha), other) for part, other in folds]

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-import h5py
+import numpy as np
 from pydantic import TypeAdapter
 
 from calibration.camera import CameraReport
@@ -17,10 +17,10 @@ from calibration.rank import RankReport
 from calibration.report import Report
 from calibration.speckle import SpeckleReport
 from calibration.spectrum import MatrixSpectrum
-from devices.recorder import versions
 from devices.sameness import difference
+from devices.storage import as_attribute, create_hdf5, new_file, versions
 from optics.backend import Backend, Description, describe
-from specklekit.files import new_file, stored_result
+from specklekit.files import stored_result
 
 FORMAT_VERSION = 1
 _KINDS = CameraReport, DriftReport, FocusReport, MatrixReport, MatrixSpectrum, RankReport, SpeckleReport
@@ -28,18 +28,19 @@ _KINDS = CameraReport, DriftReport, FocusReport, MatrixReport, MatrixSpectrum, R
 
 def save_calibration(report: Report, path: str | os.PathLike[str], backend: Backend | None = None) -> None:
     """Write a new file. With the ``backend`` that was measured, the file knows what it holds for."""
-    with new_file(Path(path)) as draft, h5py.File(draft, "w") as file:
-        file.update(report.arrays())
+    with new_file(Path(path)) as draft, create_hdf5(draft) as file:
+        for name, values in report.arrays().items():
+            file.create_dataset(name, data=values, fletcher32=values.size > 0)
         about = dataclasses.asdict(describe(backend)) if backend else None
         texts = {"summary": report.summary(), "backend": about, "versions": versions()}
-        file.attrs.update({name: json.dumps(value) for name, value in texts.items()})
-        file.attrs.update(calibration=type(report).__name__, format_version=FORMAT_VERSION)
+        file.attrs.update({name: as_attribute(value) for name, value in texts.items()})
+        file.attrs.update(calibration=np.bytes_(type(report).__name__), format_version=FORMAT_VERSION)
 
 
 def load_calibration(path: str | os.PathLike[str], backend: Backend | None = None) -> Any:
     """Read a calibration. With a ``backend``, refuse one that was made with other settings."""
     with stored_result(Path(path), "calibration", FORMAT_VERSION) as file:
-        kind: Any = {kind.__name__: kind for kind in _KINDS}[file.attrs["calibration"]]
+        kind: Any = {kind.__name__: kind for kind in _KINDS}[file.attrs["calibration"].decode()]
         summary, about = json.loads(file.attrs["summary"]), json.loads(file.attrs["backend"])
         values = {key: tuple(value) if isinstance(value, list) else value for key, value in summary.items()}
         values |= {name: item[()] for name, item in file.items()}

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from devices.drivers.lcd import LcdSettings
 from devices.drivers.openmv import OpenMvSettings
+from devices.storage import require_new
 from optics.simulator import Simulator
-from specklekit.files import require_new, to_toml
+from specklekit.files import to_toml
 from specklekit.setup import Source, open_backend, parse_setup, read_setup
 
 if TYPE_CHECKING:

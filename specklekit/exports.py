@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 
 from devices.recording import Recording, row_blocks
+from devices.storage import create_hdf5, new_file
 from optics.rows import Rows
-from specklekit.files import new_file
 
 
 def export(source: str | os.PathLike[str], path: str | os.PathLike[str]) -> int:
@@ -27,7 +27,7 @@ def export(source: str | os.PathLike[str], path: str | os.PathLike[str]) -> int:
 
 def _hdf5(run: Recording, path: Path) -> None:
     """Still a recording, which replays, but to which no frames can be added."""
-    with run.path.open("rb") as handle, h5py.File(handle, "r") as old, h5py.File(path, "w") as new:
+    with run.path.open("rb") as handle, h5py.File(handle, "r") as old, create_hdf5(path) as new:
         new.attrs.update(old.attrs)
         new["count"] = run.count
         for name in old.keys() - {"count"}:

@@ -5,7 +5,6 @@ import functools
 import itertools
 import json
 import math
-import os
 import re
 import shutil
 import tempfile
@@ -18,7 +17,7 @@ import h5py
 import numpy as np
 import tomli_w
 
-from devices.recorder import publish
+from devices.storage import new_file
 from optics.rows import Array
 
 ARRAY_FILES = ".npy", ".npz", ".mat"
@@ -97,18 +96,6 @@ def stored_result(path: Path, kind: str, newest: int) -> Iterator[Any]:
         yield file
 
 
-@contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the name ``path`` once it is whole."""
-    require_new(path)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    try:
-        yield draft
-        publish(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def scratch_array(rows: int, width: int) -> Array:
     """Room for float32 features: in memory, or past 3 GB in a temporary file."""
     size = 4 * rows * width
@@ -118,14 +105,6 @@ def scratch_array(rows: int, width: int) -> Array:
         raise ValueError(f"the training features need {size / 1e9:,.0f} GB of temporary disk space, which is not free")
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, np.float32, "w+", shape=(rows, width))
-
-
-def require_new(path: Path | None) -> None:
-    """Refuse an output that could not be written, before the work that fills it."""
-    if path and os.path.lexists(path):
-        raise ValueError(f"{path} exists and is never overwritten: choose another name")
-    if path and not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
 
 
 def empty_folder(out: Path) -> Path:
@@ -167,5 +146,5 @@ def write_csv(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]])
 
 
 def write_new(path: Path, text: str) -> None:
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text + "\n")
+    with new_file(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")

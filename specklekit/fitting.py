@@ -8,7 +8,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from devices.recording import Recording
 from devices.sameness import Witness
-from optics.backend import Backend
+from optics.backend import Backend, recording_of
 from optics.rows import Array, LazyRows, block_rows, blocks, spread
 from readout.estimators import LogisticReadout, RidgeReadout, RidgeRegressor
 from specklekit.estimators import OpticalFeatures
@@ -52,7 +52,7 @@ def fit_model(
             columns = list(data.columns)
         stack = _stack(inputs[train], backend, chosen, seed)
         stages, first, features = stages_of(stack.layers), stack.layers[0], scratch_array(len(y), stack.width)
-        bench, live = stages[0].bench, not hasattr(backend, "recording")
+        bench, live = stages[0].bench, not recording_of(backend)
         witness = Witness.of_layer(first, first.encoding(spread(inputs, 64))) if live and not bench.medium else None
         for rows in blocks(
             len(y), block_rows(stack.width)

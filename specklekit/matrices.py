@@ -50,7 +50,7 @@ def read_medium(path: Path, dataset: str | None, index: int | None, slm: Modulat
     if not h5py.is_hdf5(path):
         return Measured(matrix)
     with reading(path, "a calibration"), h5py.File(path, "r") as file:
-        if file.attrs.get("calibration") != "MatrixReport":
+        if file.attrs.get("calibration") != b"MatrixReport":
             return Measured(matrix)
     from specklekit.calibrations import load_calibration  # it brings in SciPy, which other set-ups can do without
 

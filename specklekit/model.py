@@ -10,7 +10,7 @@ from pydantic import Field
 
 from devices.recording import Recording
 from devices.sameness import Witness, difference
-from optics.backend import Backend, Description, describe
+from optics.backend import Backend, Description, describe, recording_of
 from optics.encoding import ValueEncoding
 from optics.exposure import exposed
 from optics.rows import Array, block_rows, blocks
@@ -109,14 +109,14 @@ class Model:
                     IdealMedium(s.bench.input_shape[1], s.bench.pixels, self.bench.setup["seed"], n, s.bench.modulation)
                     for n, s in enumerate(self.stages)
                 ]
-            elif backend or self.bench.medium:
+            elif backend or self.bench.setup.get("slm", {}).get("driver") == "simulated":  # a file never opens a device
                 backends = [backend or opened.enter_context(open_backend(self.bench.setup))] * len(self.stages)
             else:
-                raise ValueError("this model was fitted on a physical rig: give its set-up")
+                raise ValueError("this model was not fitted on the simulator: give its set-up or backend")
             layers = [Layer(s.code, own, s.exposure_s, s.root) for s, own in zip(self.stages, backends, strict=True)]
             for stage, now in zip(self.stages, stages_of(layers), strict=True):
                 _require_same(stage.bench, now.bench)
-            if self.witness and backend and not hasattr(backend, "recording"):
+            if self.witness and backend and not recording_of(backend):
                 self.witness.check(Witness.of_layer(layers[0], self.witness.patterns[:32]))
             if isinstance(backends[0], Simulator):
                 backends[0].acquired = max(backends[0].acquired, _UNUSED_FRAME)
@@ -125,7 +125,7 @@ class Model:
 
 def stages_of(layers: Any) -> list[Stage]:
     def stage(layer: Layer) -> Stage:
-        with exposed(layer.backend, layer.exposure_s if not hasattr(layer.backend, "recording") else None):
+        with exposed(layer.backend, None if recording_of(layer.backend) else layer.exposure_s):
             return Stage(layer.encoding, layer.exposure_s, layer.root, describe(layer.backend))
 
     return [stage(layer) for layer in layers]

@@ -6,16 +6,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from pydantic import TypeAdapter
 
-from devices.recorder import versions
 from devices.sameness import Witness
+from devices.storage import as_attribute, create_hdf5, new_file, versions
 from optics.backend import Description
 from optics.encoding import Scaled, ValueCode
 from readout.model import LinearModel
-from specklekit.files import new_file, stored_result
+from specklekit.files import stored_result
 from specklekit.model import Model, Stage
 
 FORMAT_VERSION = 1
@@ -29,21 +28,21 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     classes = None if model.classes is None else model.classes.tolist()
     labels = {"classes": classes, "columns": model.columns, "target_column": model.target_column}
     parts = {"readout": model.readout, "witness": model.witness}
-    with new_file(Path(path)) as draft, h5py.File(draft, "w") as file:
-        file.attrs.update(format_version=FORMAT_VERSION, model=json.dumps(about | labels))
+    with new_file(Path(path)) as draft, create_hdf5(draft) as file:
+        file.attrs.update(format_version=FORMAT_VERSION, model=as_attribute(about | labels))
         for name, part in (parts | {f"encoding{n}": stage.code for n, stage in enumerate(model.stages)}).items():
             if part is not None:
                 group, fields = file.create_group(name), dataclasses.asdict(part)
                 for key in [key for key, value in fields.items() if isinstance(value, np.ndarray)]:
                     group.create_dataset(key, data=fields.pop(key), fletcher32=True)
-                group.attrs.update(part=type(part).__name__, fields=json.dumps(fields))
+                group.attrs.update(part=np.bytes_(type(part).__name__), fields=as_attribute(fields))
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     with stored_result(Path(path), "model", FORMAT_VERSION) as file:
         about, bench = json.loads(file.attrs["model"]), TypeAdapter(Description).validate_python
         parts = {
-            name: _PARTS[group.attrs["part"]](
+            name: _PARTS[group.attrs["part"].decode()](
                 **json.loads(group.attrs["fields"]), **{k: v[()] for k, v in group.items()}
             )
             for name, group in file.items()

@@ -12,7 +12,7 @@ from calibration.matrix import MatrixReport, measure_matrix
 from calibration.rank import largest_gate
 from calibration.report import Report
 from calibration.speckle import measure_speckle
-from devices.recorder import versions
+from devices.storage import versions
 from optics.backend import Backend, describe
 from specklekit.calibrations import save_calibration
 from specklekit.files import empty_folder, to_json, to_toml, write_new

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from devices.recorder import versions
+from devices.storage import versions
 from optics.backend import Backend, Series, describe, expose
 from optics.encoding import WindowCode
 from optics.exposure import adjustable, exposed

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from calibration.frames import recording_of
-from optics.backend import Backend
+from optics.backend import Backend, recording_of
 from optics.encoding import WindowCode
 from specklekit.corpus import ALPHABET
 from specklekit.scoring import ReadoutName
@@ -46,7 +45,7 @@ def tune_text(
 
     Settings in ``fixed`` are held, ``window`` and ``depth`` among them. The trials use at most 1,024 features.
     """
-    if backend and recording_of(backend):
+    if recording_of(backend):
         raise ValueError("a recording holds one encoding, so there is nothing to tune: give a set-up")
     width = min(_SEARCH_FEATURES, features or (math.prod(backend.frame_shape) if backend else _SEARCH_FEATURES))
     choices = {name: values for name, values in _CHOICES.items() if name not in fixed}

@@ -63,7 +63,7 @@ def test_no_display_or_no_extra_is_said_plainly(monkeypatch):
     with pytest.raises(sk.DeviceError, match="there is no display"):
         sk.open_backend(content)
     monkeypatch.setitem(sys.modules, "pygame", None)
-    with pytest.raises(ValueError, match=r'pip install "\.\[monitor\]"'):
+    with pytest.raises(ValueError, match=r'pip install "specklekit\[monitor\]"'):
         sk.open_backend(content)
 
 

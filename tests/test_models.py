@@ -98,7 +98,7 @@ def test_a_medium_without_an_identity_is_known_by_its_frames(tmp_path):
     for call in (lambda: live.predict(X, other), lambda: frames.predict(recorded(tmp_path / "c.h5", other, 1, 50)[0])):
         with pytest.raises(ValueError, match="the medium has changed"):
             call()
-    with pytest.raises(ValueError, match="physical rig"):
+    with pytest.raises(ValueError, match="give its set-up"):
         live.predict(X)
 
 

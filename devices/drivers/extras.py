@@ -8,6 +8,4 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ValueError(
-            f'this needs the extra "{extra}" ({error}): in a clone of specklekit, run pip install ".[{extra}]"'
-        ) from None
+        raise ValueError(f'this needs an extra ({error}): run pip install "specklekit[{extra}]"') from None

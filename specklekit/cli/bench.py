@@ -31,9 +31,8 @@ def init(
     """Write a commented set-up file."""
     from importlib.resources import files
 
-    from specklekit.files import require_new, write_new
+    from specklekit.files import write_new
 
-    require_new(path)
     write_new(path, files("specklekit").joinpath("presets", f"{preset}.toml").read_text("utf-8").rstrip())
     say(f"Wrote {path}. Next: specklekit doctor {path}")
 

@@ -35,10 +35,9 @@ def _run(
     extra: dict[str, Any] | None = None,
 ) -> None:
     """Measure the backend, or analyse the file; then store, draw, print and exit."""
-    from devices.recorder import versions
+    from devices.storage import require_new, versions
     from optics.backend import describe
     from specklekit.calibrations import save_calibration
-    from specklekit.files import require_new
     from specklekit.setup import open_backend
     from specklekit.verdicts import view
 
@@ -188,8 +187,8 @@ def focus(
 
     from calibration.focus import measure_focus
     from calibration.matrix import MatrixReport, measure_matrix
+    from devices.storage import new_file, require_new
     from specklekit.calibrations import load_calibration
-    from specklekit.files import require_new
 
     def measure(backend: "Backend") -> "Report":
         known = load_calibration(matrix, backend) if matrix else measure_matrix(backend)
@@ -197,7 +196,7 @@ def focus(
             raise ValueError(f"{matrix} is not the calibration of a measured matrix")
         report = measure_focus(backend, known, pixel)
         if output:
-            with output.open("xb") as file:
+            with new_file(output) as draft, draft.open("wb") as file:
                 np.save(file, report.pattern[None])
         return report
 

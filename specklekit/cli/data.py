@@ -42,7 +42,7 @@ def fit(
 ) -> None:
     """Learn classes or values through the optics, beside a linear model without them."""
     from devices.recording import Recording
-    from specklekit.files import require_new
+    from devices.storage import require_new
     from specklekit.fitting import fit_model
     from specklekit.inputs import Data, is_recording, read_targets, read_training
     from specklekit.model import FitSettings
@@ -94,8 +94,9 @@ def predict(
     import numpy as np
 
     from devices.recording import Recording
+    from devices.storage import new_file, require_new
     from readout.metrics import softmax
-    from specklekit.files import new_file, require_new, write_csv
+    from specklekit.files import write_csv
     from specklekit.inputs import is_recording, read_inputs
     from specklekit.model_file import load_model
     from specklekit.setup import open_backend

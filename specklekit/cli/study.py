@@ -57,8 +57,9 @@ def text(
     as_json: Json = False,
 ) -> None:
     """Predict the next character from speckle, beside n-gram baselines."""
+    from devices.storage import require_new
     from specklekit.corpus import read_corpus
-    from specklekit.files import require_new, to_json, write_new
+    from specklekit.files import to_json, write_new
     from specklekit.report import ladder_table
     from specklekit.setup import open_backend
     from specklekit.text import TextTask

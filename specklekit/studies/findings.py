@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from devices.recorder import versions
+from devices.storage import versions
 from specklekit.files import to_json
 from specklekit.report import Section, Table, render
 

@@ -1,5 +1,6 @@
 """Running points here or on a cluster, and storing each as it ends, so that a stopped run goes on from there."""
 
+import functools
 import hashlib
 import json
 import time
@@ -15,7 +16,7 @@ import threadpoolctl
 
 from devices.drivers.extras import import_extra
 from devices.interfaces import CameraSettings, SLMSettings
-from devices.recorder import versions
+from devices.storage import versions
 from specklekit.files import reading, to_json
 from specklekit.setup import Setup, open_backend
 from specklekit.studies.jobs import JOBS
@@ -146,11 +147,10 @@ def _on_cluster(points: list[Point], address: str) -> Iterator[tuple[str, Result
 def _digest(path: str) -> str:
     with reading(Path(path), "a file"):
         stat = Path(path).stat()
-        key = path, stat.st_size, stat.st_mtime_ns
-        if key not in _DIGESTS:
-            with Path(path).open("rb") as file:
-                _DIGESTS[key] = hashlib.file_digest(file, "sha256").hexdigest()
-        return _DIGESTS[key]
+        return _sha256(path, stat.st_size, stat.st_mtime_ns)
 
 
-_DIGESTS: dict[tuple[str, int, int], str] = {}
+@functools.cache
+def _sha256(path: str, size: int, modified_ns: int) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from optics.settings import Settings
+from optics.settings import Settings, dotted
 from specklekit.files import write_csv
 from specklekit.plots import Curves, plot_curves
 from specklekit.report import Table
@@ -78,7 +78,7 @@ def sweep(
     """Run a sweep file, or the same content as a dict. Points that ``out`` holds already are not run again."""
     home, name = (Path(), "sweep") if isinstance(source, Mapping) else (Path(source).parent, os.fspath(source))
     plan = Plan.parse(read_setup(source, "sweep file"), name)
-    job, grid = plan.job.lower(), dict(_flat(plan.grid))
+    job, grid = plan.job.lower(), dotted(plan.grid)
     if job not in JOBS:
         raise ValueError(f"{name}: job must be one of {', '.join(JOBS)}, not {plan.job!r}")
     if not grid or not all(isinstance(values, list) and values for values in grid.values()):
@@ -88,7 +88,7 @@ def sweep(
     setup = plan.setup and read_setup(home / plan.setup if isinstance(plan.setup, str) else plan.setup)
     places = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     cells = list(itertools.product(places, dict.fromkeys(plan.seeds)))
-    points = [_point(job, dict(_flat(plan.settings)) | place, setup or {}, seed, home) for place, seed in cells]
+    points = [_point(job, dotted(plan.settings) | place, setup or {}, seed, home) for place, seed in cells]
     if any(point.physical for point in points):
         say("The rig is physical, so this process runs its points, one at a time")
     with open_store(Path(out), workers, scheduler) as store:
@@ -102,12 +102,6 @@ def sweep(
             write_csv(file, names, ([row.get(name) for name in names] for row in rows))
         plot_curves((done.curves(), done.axes[0], done.columns[0])).savefig(Path(out, "sweep.png"))
     return done
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads camera.bit_depth as nested tables unless it is quoted."""
-    for key, value in values.items():
-        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 def _point(job: str, values: dict[str, Any], setup: dict[str, Any], seed: int, home: Path) -> Point:
