@@ -125,4 +125,4 @@ def _cross_entropy(
     nats = float(np.sum(totals * np.log(norm)) - np.sum(logits * counts.T, dtype=float))
     odds *= (totals / norm).astype(odds.dtype)
     odds -= counts.T
-    return nats, features.T @ odds.T, odds.sum(axis=1)
+    return nats, (odds @ features).T, odds.sum(axis=1)

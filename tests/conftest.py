@@ -10,6 +10,7 @@ from hypothesis import settings
 import specklekit as sk
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # or scikit-learn skips one of its checks
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the tests share the cores already
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

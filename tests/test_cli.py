@@ -72,7 +72,10 @@ def test_text_can_keep_its_frames_for_another_readout(cli):
     [
         ("acquire missing.toml patterns.npy -o run.h5", "missing.toml: no such"),
         ("acquire setup.toml missing.npy -o run.h5", "missing.npy: no such"),
-        ("acquire setup.toml book.txt -o run.h5", "cannot read book.txt"),
+        (
+            "acquire setup.toml book.txt -o run.h5",
+            "book.txt, row 1, column 0: 'It was the best of times' is not a number",
+        ),
         ("acquire setup.toml pickled.npy -o run.h5", "cannot read pickled.npy"),
         ("acquire setup.toml patterns.npy -o nowhere/run.h5", "does not exist"),
         ("info book.txt", "not a whole specklekit recording"),
