@@ -27,8 +27,8 @@ def plain(path, frames):
         os.fsync(file.fileno())
 
 
-def timed(write):
-    return best(lambda: (Path("run.h5").unlink(missing_ok=True), write(Path("run.h5"))), 2)
+def timed(write, repeats=2):
+    return best(lambda: (Path("run.h5").unlink(missing_ok=True), write(Path("run.h5"))), repeats)
 
 
 def recording(count, shape, times=None):
@@ -36,7 +36,7 @@ def recording(count, shape, times=None):
     backend = sk.open_backend({"slm": {"shape": [6, 9]}, "camera": {"shape": shape}})
     patterns = np.random.default_rng(0).random((count, 6, 9)) < 0.5
     ours, frames = timed(lambda path: sk.record(backend, patterns, path)), backend.acquire(patterns)
-    peer = "h5py, a flush a frame", timed(lambda path: flushing(path, backend.acquire(patterns)))
+    peer = "h5py, a flush a frame", timed(lambda path: flushing(path, backend.acquire(patterns)), 1)
     limit = "a plain write", timed(lambda path: plain(path, backend.acquire(patterns)))
     return compare(f"{count:,} frames of {frames[0].nbytes / 1e3:.3g} kB", ours, peer, limit, times=times)
 

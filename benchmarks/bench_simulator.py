@@ -18,17 +18,20 @@ def timed(x, pixels, modulation="binary", **camera):
     return best(lambda: backend.acquire(x[:, None]))
 
 
-def lightonml(x, pixels, depth=1):
-    """It takes no phases, so those go as complex fields to its device, and so do the intensities of later layers."""
+def lightonml(x, pixels, depth=1, phase=False):
+    """Its public `transform` for one binary pattern. All else goes straight to its device, which is quicker."""
     first, later = (
         OPU(n_components=pixels, simulated=True, max_n_features=n) for n in (x.shape[1], pixels * (depth > 1) or 1)
     )
     first.fit1d(n_features=x.shape[1])
 
     def run():
-        frames = first.transform(x) if x.dtype == np.uint8 else first.device.transform1(x)
+        if len(x) == 1 and x.dtype == np.uint8:
+            return first.transform(x)
+        frames = first.device.transform1(np.exp(1j * x) if phase else x)
         for _ in range(depth - 1):
-            frames = later.device.transform1(frames / frames.max())
+            frames = later.device.transform1(np.sqrt(frames))
+        return frames
 
     return "lightonml", best(run, 2)
 
@@ -42,7 +45,7 @@ def binary(n, inputs, pixels, lit, times=None):
 def grey(n, inputs, pixels, modulation, dtype=np.float32, share=None):
     x, phase = RANDOM.random((n, inputs)).astype(dtype), modulation == "phase"
     name = f"{modulation.capitalize()}, {x.dtype}, {n:,} x {inputs} → {pixels}"
-    peer, limit = lightonml(np.exp(1j * x) if phase else x, pixels), product(n, inputs * (1 + phase), 2 * pixels)
+    peer, limit = lightonml(x, pixels, phase=phase), product(n, inputs * (1 + phase), 2 * pixels)
     return compare(name, timed(x, pixels, modulation), peer, limit, share=share)
 
 

@@ -31,11 +31,11 @@ def seconds(value):
     return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} µs"
 
 
-def best(work, repeats=3, at_least_s=0.3):
+def best(work, repeats=3, at_least_s=0.2):
     """The shortest of several runs, after a pause in which the last library's idle threads stop spinning."""
-    time.sleep(0.2)
-    times = []
-    while len(times) < repeats or sum(times) < at_least_s:
+    time.sleep(0.15)
+    times, until = [], time.perf_counter() + at_least_s
+    while len(times) < repeats or time.perf_counter() < until:
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

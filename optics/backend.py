@@ -158,7 +158,7 @@ def checked_patterns(patterns: ArrayLike, input_shape: tuple[int, int], modulati
         raise ValueError(f"patterns must be real numbers, not {values.dtype}")
     if modulation == "binary":
         lit = np.ascontiguousarray(values != 0)
-        if values.dtype != bool and (values != lit).any():
+        if values.dtype.kind != "b" and np.count_nonzero(values != lit):
             _require(values, ~lit | (values == 1) | (values == 255), "a binary SLM shows 0 and 1 (or 0 and 255)")
         return lit.view(np.uint8)
     low, high = (0, 1) if modulation == "amplitude" else (-1e6, 1e6)

@@ -44,7 +44,10 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 def in_parallel(work: Callable[..., None], count: int, cost_ns: float, *arguments: object) -> None:
     """Call ``work(start, stop, *arguments)`` over ``range(count)``, on as many threads as the cost repays."""
-    parts = max(1, min(THREADS, count, int(cost_ns / _WORTH_A_THREAD_NS)))
+    parts = min(THREADS, count, int(cost_ns / _WORTH_A_THREAD_NS))
+    if parts < 2:
+        work(0, count, *arguments)
+        return
     edges = [count * part // parts for part in range(parts + 1)]
     others = [_pool(os.getpid()).submit(work, *edges[i : i + 2], *arguments) for i in range(1, parts)]
     work(0, edges[1], *arguments)

@@ -17,7 +17,7 @@ _TILE = 64  # pixels tabulated at a time: four tables stay in the second-level c
 _WIDTH = 2 * _TILE
 
 # Nanoseconds a pixel on one core. Only the ratios decide anything.
-_GATHER_NS, _LOOKUP_NS, _PRODUCT_NS, _SQUARE_NS = 0.25, 0.2, 0.05, 0.5
+_GATHER_NS, _LOOKUP_NS, _PRODUCT_NS, _SQUARE_NS = 0.25, 0.15, 0.05, 0.5
 
 
 def snap(weights: Floats, offset: Floats) -> None:
@@ -40,7 +40,7 @@ def squared_product(
     """
     (n, inputs), pixels = x.shape, out.shape[1]
     gather = _GATHER_NS * np.count_nonzero(x if x.dtype == np.uint8 else x != 0)
-    product = np.inf if in_order else _PRODUCT_NS * inputs * (n + 16)
+    product = np.inf if in_order else _PRODUCT_NS * inputs * (n + 16 if n > 1 else 2)  # one row needs no packing
     lookup = _LOOKUP_NS * -(-inputs // 32) * 4 * (n + 512) * max(1, _TILE / pixels)
     if lookup < min(gather, product) and (x.dtype == np.uint8 or _is_binary(x)):
         codes = np.packbits(x.astype(np.uint8, copy=False), axis=1, bitorder="little")

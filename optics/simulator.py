@@ -45,7 +45,9 @@ class Simulator(Adjustable, Closing):
     ) -> None:
         self.slm, self.medium, self.camera, self.seed, self._measured = slm, medium, camera, seed, measured
         self.input_shape, self.frame_shape, self.modulation = slm.shape, camera.shape, slm.modulation
-        self._pixels, self._average = math.prod(camera.shape), getattr(camera, "average", 1)
+        self._pixels = math.prod(camera.shape)
+        self._average: int = getattr(camera, "average", 1)
+        self._frame_time_s: float = getattr(camera, "frame_time_s", None) or 0.0
         self._modes = [self._mode(number) for number in range(1 + (medium.polarisation < 1))]
         self.bit_depth: int | None = None
         self.black_level = 0.0
@@ -99,15 +101,16 @@ class Simulator(Adjustable, Closing):
 
     @property
     def _period_s(self) -> float:
-        return max(self.effective_exposure_s, getattr(self.camera, "frame_time_s", None) or 0) * int(self._average)
+        return max(self.effective_exposure_s, self._frame_time_s) * self._average
 
     def acquire(self, patterns: ArrayLike) -> Array:
         """One frame for each pattern, with noise that no earlier call had."""
         shown = checked_patterns(patterns, self.input_shape, self.modulation)
         with _COUNTER:
             first, self.acquired = self.acquired, self.acquired + len(shown)
-            times_s = self.clock_s + np.arange(len(shown)) * self._period_s
-            self.clock_s += len(shown) * self._period_s
+            period_s = self._period_s
+            began_s, self.clock_s = self.clock_s, self.clock_s + len(shown) * period_s
+        times_s = np.arange(len(shown), dtype=float) * period_s + began_s
         frames = np.empty((len(shown), *self.frame_shape), self._dtype)
         for rows in blocks(len(shown), self._block_rows):
             self._expose(shown[rows], times_s[rows], Series.ACQUIRE, first + rows.start, frames[rows])

@@ -72,11 +72,12 @@ class Layer(NamedTuple):
             frames = self.backend.acquire(self.encoding(data))
         if not isinstance(self.backend, IdealMedium):
             frames = checked_frames(frames, len(data), self.backend)
+            frames = np.subtract(frames, self.backend.black_level, dtype=np.float32)
+            frames = np.maximum(frames, 0, out=frames) if self.root else frames
         elif not np.isfinite(frames.max(initial=0)):
             raise ValueError("the intensities overflow: each layer squares them, so scale the data or use fewer layers")
-        light = frames.reshape(len(data), math.prod(self.backend.frame_shape)).astype(np.float32, copy=False)
-        light = light - np.float32(self.backend.black_level) if self.backend.black_level else light
-        return np.asarray(np.sqrt(np.maximum(light, 0))) if self.root else light
+        light = frames.reshape(len(data), math.prod(self.backend.frame_shape))
+        return np.asarray(np.sqrt(light, out=light)) if self.root else light
 
 
 @dataclass(frozen=True)
