@@ -3,7 +3,6 @@
 import numpy as np
 from measure import best, compare
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.metrics import log_loss
 
 import specklekit as sk
 
@@ -27,7 +26,8 @@ def fits(n, features, dtype=np.float32, times=None):
     ours, peer = sk.LogisticReadout(ALPHA), LogisticRegression(C=1 / (ALPHA * n), max_iter=5000)
     took, theirs = best(lambda: ours.fit(x, labels), 2), best(lambda: peer.fit(x, labels), repeats)
     own, other = (
-        log_loss(labels, model.predict_proba(x).astype(float)) + ALPHA / 2 * np.sum(np.square(weights, dtype=float))
+        -np.log(model.predict_proba(x)[np.arange(n), labels], dtype=float).mean()
+        + ALPHA / 2 * np.sum(np.square(weights, dtype=float))
         for model, weights in ((ours, ours.model_.weights), (peer, peer.coef_))
     )
     row = compare(f"Logistic, {size}", took, ("scikit-learn", theirs), times=times)

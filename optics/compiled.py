@@ -4,6 +4,7 @@ Kernels release the GIL and run on plain threads. numba's own parallel layer is 
 installed it aborts after a fork or under two calling threads, and its idle workers compete with BLAS.
 """
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -24,11 +25,10 @@ def kernel(function: Function) -> Function:
     There is no fast-math, so a result never depends on how a loop was vectorised. The cache notices edits to
     the kernel's own file only, so keep a kernel and its helpers in one file.
     """
-    compile_ = functools.partial(numba.njit, nogil=True, error_model="numpy")
-    try:
-        return cast(Function, compile_(cache=True)(function))
-    except RuntimeError:  # no folder at all can be written
-        return cast(Function, compile_()(function))
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # no folder at all can be written
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:

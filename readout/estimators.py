@@ -52,7 +52,7 @@ class _Readout(BaseEstimator, abc.ABC):  # type: ignore[misc]
         lazy = hasattr(X, "__getitem__") and len(getattr(X, "shape", ())) > 1
         if not lazy or isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "columns"):
             flat = X.reshape(len(X), -1) if isinstance(X, np.ndarray) and X.ndim > 2 else X
-            return validate_data(self, flat, reset=reset, accept_sparse="csr")
+            return validate_data(self, flat, reset=reset, accept_sparse="csr", order="C")
         validate_data(self, np.zeros((1, math.prod(X.shape[1:]))), reset=reset)
         return X
 

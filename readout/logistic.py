@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
+from readout.cross_entropy import cross_entropy
 from readout.lbfgs import minimise
 from readout.metrics import total_bits
 from readout.model import LinearModel, cholesky, choose_alpha
 from readout.samples import Array, Moments, Samples
+from readout.threads import blas_threads
 
 _MOST_INVERTED = 8192
 _ROUND = 100  # iterations after which the preconditioner is renewed
@@ -61,13 +64,15 @@ class _Problem:
     def solve(self, alpha: float, tolerance: float | None, max_iterations: int) -> LinearModel:
         nearest = min(self._solutions, key=lambda known: max(known / alpha, alpha / known), default=None)
         point, loss = (self._start, 1.0) if nearest is None else self._solutions[nearest]
-        objective, iterations, converged = functools.partial(self._objective, alpha=alpha), 0, False
+        iterations, converged = 0, False
         if tolerance is None:
             tolerance = 0.1 * float(np.finfo(point.dtype).eps) ** 0.5
         while not converged and iterations < max_iterations:
             precondition = self._preconditioner(alpha, loss)
             most = min(_ROUND, max_iterations - iterations)
-            point, loss, taken, converged = minimise(objective, point, precondition, tolerance, most)
+            with blas_threads(self._moments.correlation) as threads, ThreadPoolExecutor(threads) as pool:
+                objective = functools.partial(self._objective, alpha=alpha, pool=pool, threads=threads)
+                point, loss, taken, converged = minimise(objective, point, precondition, tolerance, most)
             iterations += taken
         self._solutions[alpha] = point, loss
         weights, bias = self._moments.unscaled(point[:-1], point[-1])
@@ -87,16 +92,16 @@ class _Problem:
         solve = self._solver[1]
         return lambda gradient: np.vstack([solve(gradient[:-1]), gradient[-1:]]) / curvature
 
-    def _objective(self, point: Array, alpha: float) -> tuple[float, Array]:
+    def _objective(self, point: Array, alpha: float, pool: ThreadPoolExecutor, threads: int) -> tuple[float, Array]:
         moments = self._moments
-        weights, bias = (part.astype(point.dtype) for part in moments.unscaled(point[:-1], point[-1]))
-        loss, gradient, size = 0.0, np.zeros(point.shape), max(512, 2**21 // len(point))
+        weights, bias = (np.ascontiguousarray(part.T, point.dtype) for part in moments.unscaled(point[:-1], point[-1]))
+        loss, gradient, work = 0.0, np.zeros(point.shape), functools.partial(cross_entropy, weights, bias)
         for block in self._samples.blocks():
-            pieces = [np.array_split(part, -(-len(part) // size)) for part in block]  # cached for both products
-            for nats, slope, bias_slope in map(functools.partial(_cross_entropy, weights, bias), *pieces):
+            parts = min(threads, 1 + block[0].size // 2**17)
+            pieces = [np.array_split(np.ascontiguousarray(values), parts) for values in block]
+            for nats, slope in pool.map(work, *pieces) if parts > 1 else map(work, *pieces):
                 loss += nats
-                gradient[:-1] += slope
-                gradient[-1] += bias_slope
+                gradient += slope.T
         gradient /= self._samples.total
         gradient[:-1] -= np.outer(moments.mean, gradient[-1])
         gradient[:-1] = gradient[:-1] * moments.inverse_scale[:, None] + alpha * point[:-1]
@@ -105,24 +110,11 @@ class _Problem:
 
 
 def _solver(moments: Moments, ridge: float) -> Callable[[Array], Array]:
-    """A small matrix is inverted, since SciPy's threads would compete with NumPy's at every iteration."""
+    """A small matrix is inverted, since one product is quicker than two triangular solves."""
     factor = cholesky(moments, ridge)
     if len(factor[0]) > _MOST_INVERTED:
         return functools.partial(linalg.cho_solve, factor, check_finite=False)
     invert: Any = linalg.lapack.spotri if factor[0].dtype == np.float32 else linalg.lapack.dpotri
-    lower = invert(factor[0], lower=True, overwrite_c=True)[0]
+    with blas_threads(factor[0]):
+        lower = invert(factor[0], lower=True, overwrite_c=True)[0]
     return functools.partial(np.matmul, np.where(np.tri(len(lower), dtype=bool), lower, lower.T))
-
-
-def _cross_entropy(
-    weights: Array, bias: Array, features: Array, counts: Array, totals: Array
-) -> tuple[float, Array, Array]:
-    """The summed loss of some rows in nats, and its gradients by weights and bias."""
-    logits = np.add((features @ weights).T, bias[:, None], order="C")  # so that reductions run along the rows
-    logits -= logits.max(axis=0)
-    odds = np.exp(np.maximum(logits, -40))  # subnormal numbers would slow the last product
-    norm = odds.sum(axis=0)
-    nats = float(np.sum(totals * np.log(norm)) - np.sum(logits * counts.T, dtype=float))
-    odds *= (totals / norm).astype(odds.dtype)
-    odds -= counts.T
-    return nats, (odds @ features).T, odds.sum(axis=1)

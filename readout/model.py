@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from readout.samples import Array, Moments, feature_blocks
+from readout.threads import blas_threads
 
 _FIRST_STEP, _STEPS = -6, range(-20, 13)  # alpha = 10 ** (step / 2)
 
@@ -58,4 +59,5 @@ def cholesky(moments: Moments, ridge: float) -> tuple[Array, bool]:
     """The factor of correlation + ridge · I. Raises LinAlgError if ``ridge`` is lost in the rounding."""
     matrix = moments.correlation.copy()
     matrix[np.diag_indices_from(matrix)] += ridge
-    return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    with blas_threads(matrix):
+        return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)

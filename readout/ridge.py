@@ -11,6 +11,7 @@ from scipy import linalg
 from readout.metrics import fit_temperature
 from readout.model import LinearModel, cholesky, choose_alpha
 from readout.samples import Array, Moments, Samples
+from readout.threads import blas_threads
 
 _NEGLIGIBLE = 1e-5, 3e-5, 1e-4  # the first that float32 rounding allows
 _WORTH_SHRINKING = 5e-4  # share of the held-out error
@@ -53,5 +54,6 @@ def fit_ridge(
 
 
 def _solve(moments: Moments, alpha: float) -> LinearModel:
-    weights = linalg.cho_solve(cholesky(moments, alpha), moments.cross.astype(moments.correlation.dtype))
+    with blas_threads(moments.correlation):
+        weights = linalg.cho_solve(cholesky(moments, alpha), moments.cross.astype(moments.correlation.dtype))
     return LinearModel(*moments.unscaled(weights, moments.target_mean), alpha)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler, scale
@@ -11,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import specklekit as sk
 from optics.rows import LazyRows
+from readout.cross_entropy import cross_entropy
 from readout.metrics import fit_temperature, softmax, total_bits
 from readout.ngram import Grams
 
@@ -105,3 +107,15 @@ def test_ngrams_match_counting_by_hand(train, scored, order):
     assert model.bits_per_symbol(other) == pytest.approx(wanted)
     windows, counts = model.windows()
     assert {(*windows[row], symbol): counts[row, symbol] for row, symbol in np.argwhere(counts)} == whole
+
+
+@given(st.integers(1, 9), st.integers(1, 40), st.integers(2, 5))
+def test_the_fused_loss_and_gradient_are_the_textbook_ones(rows, width, classes):
+    generator = np.random.default_rng([rows, width, classes])
+    x, weights = generator.normal(size=(rows, width)), generator.normal(size=(classes, width))
+    bias, counts = generator.normal(size=classes), generator.poisson(1, (rows, classes)).astype(float)
+    nats, slope = cross_entropy(weights, bias, x, counts, counts.sum(axis=1))
+    logs = special.log_softmax(x @ weights.T + bias, axis=1)
+    errors = np.exp(logs) * counts.sum(axis=1, keepdims=True) - counts
+    assert nats == pytest.approx(-np.sum(counts * logs))
+    np.testing.assert_allclose(slope, errors.T @ np.c_[x, np.ones(rows)], atol=1e-9)
