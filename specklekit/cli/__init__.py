@@ -1,5 +1,6 @@
 """The command line. Commands import the library inside their bodies, so that ``--help`` answers at once."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -49,6 +50,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows could not carry every label
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name="specklekit")
     except DeviceError as error:

@@ -55,7 +55,7 @@ def reproduce_funhouse(
         slices = ", ".join(f"{name} {start}:{stop}" for name, (start, stop) in study.task.spans.items())
         scope = f"Measured with {seeds} seed{'s' * (seeds > 1)} on {study.task.name} slices ({slices})."
         if study.task.name == "stand-in":
-            scope += " The text is too short for the study's slices, which score about 0.03 bits higher."
+            scope += " The text is too short for the study's slices, which score 0.03 to 0.05 bits higher."
         elif study.task.name == "own":
             scope += " These stand in for the study's slices, so the figures cannot be compared with its own."
         runs = {" ".join(map(str, key)): results for key, results in study.runs.items()}
@@ -88,7 +88,11 @@ def _claims(study: Funhouse) -> list[Claim]:
             all(abs(lead - 0.47) <= _NEAR_BPC for lead in leads),
             "tanh by {:.3f}, max-plus by {:.3f}".format(*leads),
         ),
-        ("L=3 ties with the tuned tanh reservoir (± 0.05)", abs(heat) <= _NEAR_BPC, f"window less tanh: {heat:+.3f}"),
+        (
+            "L=3 ties with the tuned tanh reservoir (± 0.05)",
+            abs(heat) <= _NEAR_BPC,
+            f"L=3 less tanh: {heat:+.3f}, in the study -0.019",
+        ),
     ]
     prediction = "The best window never shrinks, and somewhere grows, with F"
     claims = [Claim(claim, bool(holds), found) for claim, holds, found in rows]
