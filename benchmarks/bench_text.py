@@ -1,4 +1,4 @@
-"""The logistic readout beside scikit-learn on the same objective, and the `text` command."""
+"""The logistic readout beside scikit-learn on the same objective, and the commands for text and the studies."""
 
 import time
 import warnings
@@ -47,4 +47,10 @@ def rows():
     yield Row("`text` at L=3, depth 2, with its search for alpha", seconds(took), target="about 5 s", met=took < 6)
     for readout in ("ridge", "logistic"):
         took, peak = command("text", TEXT8, "--window", 7, "--depth", 2, "--readout", readout)
-        yield Row(f"`text` at L=7, depth 2, {readout}", f"{peak:.2f} GB, {seconds(took)}", target="4 GB", met=peak < 4)
+        yield Row(f"`text` at L=7, depth 2, {readout}", f"{seconds(took)}; {peak:.2f} GB", target="4 GB", met=peak < 4)
+    yield Row("`text --tuned`", seconds(command("text", TEXT8, "--tuned")[0]))
+    took, peak = command("text", TEXT8, "--window", 4, "--depth", 2, "--features", 16384)
+    yield Row("`text` at L=4, depth 2, F=16,384", f"{seconds(took)}; {peak:.2f} GB", target="16 GB", met=peak < 16)
+    took = command("reproduce", "funhouse", "--corpus", TEXT8, "--quick")[0]
+    yield Row("`reproduce funhouse --quick`", seconds(took), target="about a minute", met=took < 75)
+    yield Row("`reproduce feedback`", seconds(command("reproduce", "feedback")[0]))

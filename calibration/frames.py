@@ -62,11 +62,12 @@ def pair_noise(first: Array, second: Array) -> tuple[Array, float]:
 
     Flicker scales whole frames, which cannot change the rank, so it must not raise the floor.
     """
-    a, b = first.sum(axis=1), second.sum(axis=1)
+    a, b = first.sum(axis=1, dtype=float), second.sum(axis=1, dtype=float)
     lit = (a < 4 * b) & (b < 4 * a)  # otherwise the totals are noise, and say nothing of the laser
     imbalance = np.divide(a - b, a + b, out=np.zeros_like(a), where=lit)
-    noise = (first / (1 + imbalance[:, None]) - second / (1 - imbalance[:, None])) / 2
+    noise = first / (2 + 2 * imbalance[:, None])
+    noise -= second / (2 - 2 * imbalance[:, None])
     if not lit.any():
         return noise, 0.0
-    from_pixels = 4 * np.square(noise[lit]).sum(axis=1) / (a + b)[lit] ** 2
+    from_pixels = 4 * np.einsum("ij,ij->i", noise, noise)[lit] / (a + b)[lit] ** 2
     return noise, math.sqrt(2 * max(0.0, float(np.mean(imbalance[lit] ** 2 - from_pixels))))

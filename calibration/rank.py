@@ -135,9 +135,10 @@ def _analyse(
     independent[:: stride[0], :: stride[1]] = True
     kept = unclipped & independent.ravel()
     kept = kept if kept.sum() >= 3 * expected else unclipped
-    first, second = (np.subtract(exposure[:, kept], about.black_level, dtype=float) for exposure in frames)
+    first, second = (np.subtract(exposure[:, kept], about.black_level, dtype=np.float32) for exposure in frames)
     signal = (first + second) / 2
     noise, flicker = pair_noise(first, second)
+    del first, second
     spectrum, noise_norm = singular_values(signal), largest_singular_value(noise)
     whole_counts = about.bit_depth is not None and (frames.dtype.kind != "f" or not (frames % 1).any())
     rounding = sum(map(math.sqrt, signal.shape)) / math.sqrt(12) if whole_counts else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import svds
 
 from calibration.report import Report
-from optics.rows import Array
+from optics.rows import Array, blocks
 
 GUARD = 1.1  # two draws of the same noise differ by far less in their largest singular value
 
@@ -69,10 +69,12 @@ def matrix_overlap(first: Array, second: Array) -> float:
 
 def singular_values(matrix: Array) -> Array:
     """Largest first. Squaring in float64 loses nothing that float32 frames hold, and is far faster than an SVD."""
-    matrix = np.asarray(
-        matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T, np.promote_types(matrix.dtype, float)
-    )
-    return np.asarray(np.sqrt(np.maximum(np.linalg.eigvalsh(matrix @ matrix.conj().T)[::-1], 0)))
+    wide, kind = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T, np.promote_types(matrix.dtype, float)
+    gram = np.zeros((len(wide), len(wide)), kind)
+    for columns in blocks(wide.shape[1], max(4096, len(wide))):
+        part = wide[:, columns].astype(kind, copy=False)
+        gram += part @ part.conj().T
+    return np.asarray(np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0)))
 
 
 def largest_singular_value(matrix: Array) -> float:

@@ -22,6 +22,7 @@ BITS = 1, 2, 3, 4, 6, 8
 DRIFTS = 0.03, 0.1, 0.3, 1.0, 3.0  # the run's length in decorrelation times
 _QUICK_CHARACTERS = 15_000
 _EXPOSURE_S = 1e-3
+_MOST_BYTES = 14e9  # of training features in a wide run, which reads them hundreds of times
 
 
 @dataclass
@@ -114,10 +115,12 @@ class Funhouse:
         self._take("photons, bits and drift", plans)
 
     def _widths(self) -> None:
-        """From one below the last width's best window, upwards until the score gets worse. One seed."""
+        """From one below the last width's best window, upwards until the score gets worse or memory ends. One seed."""
         best = self.best_window("logistic")
         for features in WIDTHS[1:]:
             for window in WINDOWS[max(0, best - 2) :]:
+                if 4 * features * len(self.task.with_window(window).slices[0].windows) > _MOST_BYTES:
+                    break
                 self._windows(window, features, ("logistic",), 1)
                 if self.best_window("logistic", features) < window:
                     break

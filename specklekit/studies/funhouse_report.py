@@ -99,7 +99,10 @@ def _claims(study: Funhouse) -> list[Claim]:
     if not any(WIDTHS[-1] in key for key in study.runs):
         return [*claims, Claim(prediction, None, "add --wide")]
     bests = [study.best_window("logistic", features) for features in WIDTHS]
-    found = ", ".join(f"L={window} at {features:,}" for window, features in zip(bests, WIDTHS, strict=True))
+    found = ", ".join(
+        f"L={window}{'' if ('window', 'logistic', features, window + 1) in study.runs else ' or more'} at {features:,}"
+        for window, features in zip(bests, WIDTHS, strict=True)
+    )
     return [*claims, Claim(prediction, bests == sorted(bests) and bests[0] < bests[-1], found)]
 
 
@@ -177,7 +180,9 @@ def _sections(study: Funhouse) -> list[Section]:
     ]
     if len(widths) > 1:
         rows = {f"F={f:,}, L={window}": ("window", "logistic", f, window) for f in WIDTHS[1:] for window in WINDOWS}
-        text = "Logistic, depth 2, one seed. Each width tries longer windows until one scores worse."
+        text = (
+            "Logistic, depth 2, one seed. Each width tries longer windows until one scores worse, or needs over 14 GB."
+        )
         sections.insert(4, Section("The untested prediction", text, plot_curves((widths, "window L", y)), table(rows)))
     return sections
 
