@@ -31,8 +31,11 @@ def seconds(value):
     return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} µs"
 
 
-def best(work, repeats=3, at_least_s=0.2):
-    """The shortest of several runs, after a pause in which the last library's idle threads stop spinning."""
+def best(work, repeats=3, at_least_s=0.8):
+    """The shortest of several runs, after a pause in which the last library's idle threads stop spinning.
+
+    Quick work is repeated for a while, since a virtual machine is slow to hand out memory for the first few runs.
+    """
     time.sleep(0.15)
     times, until = [], time.perf_counter() + at_least_s
     while len(times) < repeats or time.perf_counter() < until:

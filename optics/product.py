@@ -39,7 +39,8 @@ def squared_product(
     ``in_order`` rules out BLAS, so that real inputs too give the same bits in any batch.
     """
     (n, inputs), pixels = x.shape, out.shape[1]
-    gather = _GATHER_NS * np.count_nonzero(x if x.dtype == np.uint8 else x != 0)
+    step = 1 + n // 64  # a sample of the rows will do
+    gather = _GATHER_NS * step * np.count_nonzero(x[::step] if x.dtype == np.uint8 else x[::step] != 0)
     product = np.inf if in_order else _PRODUCT_NS * inputs * (n + 16 if n > 1 else 2)  # one row needs no packing
     lookup = _LOOKUP_NS * -(-inputs // 32) * 4 * (n + 512) * max(1, _TILE / pixels)
     if lookup < min(gather, product) and (x.dtype == np.uint8 or _is_binary(x)):
