@@ -51,6 +51,8 @@ class Recording(Closing):
     def _open(self) -> None:
         try:
             self._file = file = h5py.File(self._handle, "r")
+            if "patterns" not in file:
+                raise ValueError("it holds something else")
             version = int(file.attrs["format_version"])
             if version <= FORMAT_VERSION:
                 self._read_header(file)

@@ -10,7 +10,7 @@ import numpy as np
 from optics.backend import Backend, Description, Modulation, checked_frames
 from optics.encoding import Encoding, Scaled, ValueCode, WindowCode
 from optics.exposure import exposed, exposure_for
-from optics.medium import for_phases, gaussian_planes
+from optics.medium import MAX_MATRIX_ENTRIES, for_phases, gaussian_planes
 from optics.pairs import PairTable
 from optics.product import snap, squared_product
 from optics.rows import Array, Rows, as_rows, block_rows, blocks, spread
@@ -99,6 +99,11 @@ class Stack:
     ) -> Self:
         """Independent ideal media. Between layers the intensity is scaled to unit mean power, not centred."""
         sample, layers = _sample(data, depth), list[Layer]()
+        if (entries := (depth - 1) * features**2) > MAX_MATRIX_ENTRIES:
+            raise ValueError(
+                f"{depth} layers of {features:,} features need {entries * 8e-9:,.1f} GB, and the limit is 4.3 GB: "
+                "use fewer of either"
+            )
         for level in range(depth):
             if layers:
                 sample = layers[-1](sample)

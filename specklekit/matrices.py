@@ -13,11 +13,11 @@ from specklekit.files import ARRAY_FILES, open_arrays, reading
 
 
 def holds_matrix(path: Path) -> bool:
-    """As opposed to a set-up or a recording."""
+    """As opposed to a set-up, a recording or a model."""
     if not h5py.is_hdf5(path):
         return path.suffix.lower() in ARRAY_FILES
     with reading(path, "HDF5"), path.open("rb") as handle, h5py.File(handle, "r") as file:
-        return "patterns" not in file
+        return "patterns" not in file and "readout" not in file
 
 
 def read_matrix(path: Path, dataset: str | None = None, index: int | None = None) -> Array:

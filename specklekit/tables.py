@@ -67,6 +67,7 @@ class Sheet:
         if bad:
             row, column = min(bad)
             layout = "; if the layout was misjudged, give --separator, --decimal, --skip-rows or --header"
+            layout = "" if self.row_numbers is None else layout  # an array has none
             raise self._refuse(row, column, advice if len(self.words[column]) == len(self.values) else layout)
         return (
             self.values

@@ -39,3 +39,7 @@ def test_a_model_still_predicts_its_exclusive_or(name):
     model = sk.load_model(STORED / f"{name}.h5")
     assert model.predict(ROWS).tolist() == ["égal", "différent", "différent", "égal"]
     assert model.columns == ["a", "b", "noise"]
+
+
+def test_a_model_is_not_taken_for_a_matrix(cli):
+    assert "it holds something else" in cli("calibrate", "matrix", STORED / "model.h5", status=2).stderr

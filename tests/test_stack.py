@@ -116,3 +116,8 @@ def test_every_kind_of_slm_dims_older_symbols_and_earlier_words_alike(modulation
     power = np.exp(1j * shown).var(axis=2) if modulation == "phase" else np.square(shown).sum(axis=2)
     np.testing.assert_allclose(np.sqrt(power[0] / power[0, 2]), [0.25, 0.5, 1], atol=1e-6)
     assert np.sqrt(power[1, 0] / power[1, 2]) == pytest.approx(0.125)
+
+
+def test_layers_that_fit_one_by_one_but_not_together_are_refused_at_once():
+    with pytest.raises(ValueError, match="64 layers of 16,384 features"):
+        sk.OpticalFeatures(16384, depth=64).fit(np.ones((3, 2)))
