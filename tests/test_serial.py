@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import select
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -103,6 +105,44 @@ def test_one_byte_flipped_dropped_or_inserted_at_every_position(micropython, lin
         assert getattr(backend, link).board.retries > 100
 
 
+@pytest.mark.parametrize(
+    ("sequence", "harm"),
+    [(0x030D, (1, 1, 1)), (0x030D, (2, 2, END[0])), (0x030D, (1, 0, SHOW ^ 0xDB)), (0x0003, (1, 0, SHOW ^ 0x0D))],
+)
+def test_damage_that_spells_ctrl_c_does_not_stop_the_script(micropython, sequence, harm):
+    with serial_rig(micropython=micropython) as (backend, bench):
+        backend.acquire(PATTERNS[-1:])
+        backend.slm.board._sequence, plan = sequence - 1, [harm]
+        bench.slm.tamper = lambda match: wire.damage(match[0], *plan.pop()) if plan else match[0]
+        time.sleep(0.4)
+        assert not mispaired(backend.acquire(PATTERNS[:3]), PATTERNS[:3])
+        assert backend.slm.board.retries
+
+
+@pytest.mark.parametrize("call", ["write", "select"])
+def test_a_pause_of_the_host_is_not_held_against_the_board(call, monkeypatch):
+    with serial_rig(bright({"timeout_s": 2}, lag_frames=0)) as (backend, _):
+        backend.acquire(PATTERNS[-1:])
+        module, port = os if call == "write" else select, backend.slm.board._port._serial.fileno()
+        real, pauses = getattr(module, call), [2.5]
+
+        def paused(first, *others):
+            if pauses and (first == port or (call == "select" and port in first)):
+                time.sleep(pauses.pop())
+                return real(first, *others) if call == "write" else ([], [], [])
+            return real(first, *others)
+
+        monkeypatch.setattr(module, call, paused)
+        assert not mispaired(backend.acquire(PATTERNS[:3]), PATTERNS[:3])
+        assert not pauses
+
+
+def test_the_wire_outlives_a_read_that_finds_nothing(monkeypatch):
+    with serial_rig() as (backend, _):
+        monkeypatch.setattr(wire, "select", SimpleNamespace(select=lambda read, write, *_: (read, write, [])))
+        assert not mispaired(backend.acquire(PATTERNS[:3]), PATTERNS[:3])
+
+
 @pytest.mark.parametrize("link", ["slm", "camera"])
 @pytest.mark.parametrize(("delay_s", "fails"), [(0.6, False), (1.5, True)])
 def test_a_late_reply_leaves_no_lasting_desync(link, delay_s, fails):
@@ -139,10 +179,16 @@ def test_a_board_that_is_deaf_for_two_seconds():
         assert not mispaired(backend.acquire(PATTERNS), PATTERNS)
 
 
-def test_closing_returns_the_board_to_its_prompt(micropython):
+@pytest.mark.parametrize("host_dies", [False, True])
+def test_closing_or_another_tool_returns_the_board_to_its_prompt(micropython, host_dies):
     with sk.emulate(bright(), micropython=micropython) as (rig, _):
-        sk.open_backend(rig).close()
+        with sk.open_backend(rig) as backend:
+            if host_dies:
+                backend.camera.board._port.close()
         port, heard = Port(rig["camera"]["port"]), b""
+        if host_dies:
+            time.sleep(1)
+            port.write(b"\r\x03\r\x02", 0)  # as mpremote interrupts, and leaves the raw REPL
         for _ in range(20):
             port.write(b"6*7\r", 0)
             heard += b"".join(port.read() for _ in range(5))

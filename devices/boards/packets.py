@@ -12,7 +12,8 @@ END = b"\xc0"
 CONFIGURE, SHOW, EXPOSURE, EXPOSE, READ = b"CSTXR"
 DONE, FAILED, GARBLED = b"dfg"
 READY = b"specklekit ready"
-QUIT = b"\r\x03"  # what any REPL tool sends first. No packet begins so
+CTRL_C = b"\r\x03"  # what any REPL tool sends first
+QUIT = b"\xdb\xdb" + CTRL_C  # stuffing never gives these bytes, and one damaged byte cannot make them
 
 _HEAD = "<BHI"
 _PIECE = 2048  # a board has no room for a stuffed copy of a whole frame

@@ -6,24 +6,29 @@ from collections.abc import Callable
 
 import micropython
 
-from devices.boards.packets import DONE, END, FAILED, GARBLED, QUIT, READY, decode, encode
+from devices.boards.packets import CTRL_C, DONE, END, FAILED, GARBLED, QUIT, READY, decode, encode
 
 _PAUSE_MS = 300  # a packet that stalls for this long came from a host that has died
 _LONGEST = 65536
 
 
 def _receive() -> bytes | None:
-    """The bytes up to the next mark, or None when asked to quit."""
-    data, last = bytearray(), 0
+    """The bytes up to the next mark, or None when asked to quit.
+
+    Ctrl-C counts only after a pause, since a damaged packet may begin with the same two bytes.
+    """
+    data, paused, last = bytearray(), False, time.ticks_ms()  # type: ignore[attr-defined]
     while True:
         byte = sys.stdin.buffer.read(1)
         now = time.ticks_ms()  # type: ignore[attr-defined]
-        if time.ticks_diff(now, last) > _PAUSE_MS or len(data) > _LONGEST:  # type: ignore[attr-defined]
+        if not 0 <= time.ticks_diff(now, last) <= _PAUSE_MS:  # type: ignore[attr-defined]  # ticks wrap after days
+            data, paused = bytearray(), True
+        elif len(data) > _LONGEST:
             data = bytearray()
         if byte == END:
             return bytes(data)
         data.extend(byte)
-        if not byte or data == QUIT:
+        if not byte or data == QUIT or (paused and data == CTRL_C):
             return None
         last = now
 

@@ -48,6 +48,14 @@ def damage(packet: bytes, position: int, how: int, byte: int) -> bytes:
     return packet[:position] + middle + packet[position + 1 :]
 
 
+def _get(source: int) -> bytes:
+    """What has come, or nothing after a short wait."""
+    with contextlib.suppress(BlockingIOError):  # select may promise bytes that are not there
+        if select.select([source], [], [], 0.05)[0]:
+            return os.read(source, 65536)
+    return b""
+
+
 class Wire:
     """Carries bytes both ways between the port at ``path`` and the file descriptor ``board``."""
 
@@ -104,9 +112,9 @@ class Wire:
         rate = self._faults.bytes_per_s
         with contextlib.suppress(OSError):  # the board's process has ended
             while not self._pulled.is_set():
-                if not select.select([source], [], [], 0.05)[0]:
+                if not (data := _get(source)):
                     continue
-                data, began = change(os.read(source, 65536)), time.perf_counter()
+                data, began = change(data), time.perf_counter()
                 step = _SLICE if rate else 65536
                 for at in range(0, len(data), step):
                     if rate:

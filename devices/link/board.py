@@ -3,7 +3,6 @@
 import contextlib
 import json
 import secrets
-import time
 from typing import Any
 
 from pydantic import Field
@@ -50,7 +49,7 @@ class Board:
         self._sequence, self.requests = (self._sequence + 1) % 2**16, self.requests + 1
         request = b"".join(encode(kind, self._sequence, payload))
         allowed_s = self._settings.timeout_s + work_s + 3 * (len(request) + (size or 0)) / UART_BYTES_PER_S
-        deadline, patience_s = time.monotonic() + allowed_s, _SILENCE_S + work_s + len(request) / UART_BYTES_PER_S
+        deadline, patience_s = self._port.now() + allowed_s, _SILENCE_S + work_s + len(request) / UART_BYTES_PER_S
         for _ in range(_TRIES):
             self._port.write(request, deadline)
             verdict, answer = self._listen(patience_s, deadline)
@@ -60,18 +59,18 @@ class Board:
                 raise DeviceError(f"the board on {self.name} sent {len(answer)} bytes in place of {size}")
             if verdict == DONE:
                 return answer
-            if time.monotonic() > deadline:
+            if self._port.now() > deadline:
                 raise DeviceError(f"the board on {self.name} did not answer within {allowed_s:.1f} s")
             self.retries += 1
         raise DeviceError(f"{_TRIES} tries in a row failed on {self.name}: check the cable")
 
     def _listen(self, patience_s: float, deadline: float) -> tuple[int, bytes]:
         """The answer to the present request, or GARBLED on damage or silence. Older answers are dropped."""
-        quiet_until = time.monotonic() + patience_s
-        while time.monotonic() < min(quiet_until, deadline):
+        quiet_until = self._port.now() + patience_s
+        while self._port.now() < min(quiet_until, deadline):
             if not (data := self._port.read()):
                 continue
-            quiet_until = max(quiet_until, time.monotonic() + _SILENCE_S)
+            quiet_until = max(quiet_until, self._port.now() + _SILENCE_S)
             self._heard += data
             if END not in data:
                 continue

@@ -37,7 +37,7 @@ def find_port(driver: str) -> str:
 
 class Port:
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self._clock_s, self._looked_at, self._blocked = name, 0.0, time.monotonic(), False
         try:
             self._serial = serial.Serial(name, BAUD, timeout=_POLL_S, write_timeout=_WRITE_S, exclusive=True)
         except (OSError, ValueError) as error:
@@ -49,6 +49,15 @@ class Port:
             }.get(getattr(error, "errno", 0), f"is missing, busy or no serial port: {error}")
             raise DeviceError(f"{name} {reason}") from None
 
+    def now(self) -> float:
+        """The clock of every deadline, in seconds. A pause of the host, as in swapping, is not the board's fault.
+
+        Nothing here waits longer than a write, so a longer step of time counts for no more than that.
+        """
+        before, self._looked_at = self._looked_at, time.monotonic()
+        self._clock_s += min(self._looked_at - before, _WRITE_S)
+        return self._clock_s
+
     def read(self) -> bytes:
         """What has come, or nothing after a short wait."""
         try:
@@ -58,15 +67,16 @@ class Port:
             raise DeviceError(f"{self.name} was disconnected") from error
 
     def write(self, data: bytes, deadline: float) -> None:
-        try:
-            for start in range(0, len(data), _WRITE_BYTES):
-                if start and time.monotonic() > deadline:
-                    raise serial.SerialTimeoutException
+        for start in range(0, len(data), _WRITE_BYTES):
+            blocked_before, self._blocked = self._blocked, False
+            try:
                 self._serial.write(data[start : start + _WRITE_BYTES])
-        except serial.SerialTimeoutException:
-            raise DeviceError(f"the board on {self.name} has stopped reading: reset it") from None
-        except OSError as error:
-            raise DeviceError(f"{self.name} was disconnected") from error
+            except serial.SerialTimeoutException:  # once may be a pause of the host. A CRC finds what was lost
+                self._blocked = True
+            except OSError as error:
+                raise DeviceError(f"{self.name} was disconnected") from error
+            if (self._blocked and blocked_before) or (start and self.now() > deadline):
+                raise DeviceError(f"the board on {self.name} has stopped reading: reset it")
 
     def close(self) -> None:
         self._serial.close()

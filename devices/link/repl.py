@@ -44,18 +44,18 @@ class _Talk:
 
     def until(self, *marks: bytes, wait_s: float = _STEP_S) -> bytes:
         """Consume and return everything up to the end of the earliest mark."""
-        give_up = min(time.monotonic() + wait_s, self.deadline)
+        give_up = min(self.port.now() + wait_s, self.deadline)
         while not (ends := [self.heard.index(mark) + len(mark) for mark in marks if mark in self.heard]):
-            if time.monotonic() > give_up:
+            if self.port.now() > give_up:
                 raise _Lost
             self.heard = self.heard[-4096:] + self.port.read()
         taken, self.heard = self.heard[: min(ends)], self.heard[min(ends) :]
         return taken
 
     def take(self, count: int) -> bytes:
-        give_up = min(time.monotonic() + _STEP_S, self.deadline)
+        give_up = min(self.port.now() + _STEP_S, self.deadline)
         while len(self.heard) < count:
-            if time.monotonic() > give_up:
+            if self.port.now() > give_up:
                 raise _Lost
             self.heard += self.port.read()
         taken, self.heard = self.heard[:count], self.heard[count:]
@@ -64,14 +64,14 @@ class _Talk:
 
 def start(port: Port, name: str, timeout_s: float) -> None:
     """Stop whatever runs, and start a board script. A board that is still booting gets ``timeout_s`` to answer."""
-    program, answer_by, complaint = script(name), time.monotonic() + timeout_s, ""
-    while time.monotonic() < answer_by:
+    program, answer_by, complaint = script(name), port.now() + timeout_s, ""
+    while port.now() < answer_by:
         talk = _Talk(port, answer_by + 5)
         try:
             talk.send(INTERRUPT + b"\r\x01")
             talk.until(_BANNER, wait_s=_KNOCK_S)
             complaint = complaint or "the upload broke off"
-            while port.read() and time.monotonic() < answer_by:  # earlier knocks may be answered too
+            while port.read() and port.now() < answer_by:  # earlier knocks may be answered too
                 pass
             talk.heard = b""
             _upload(talk, program)
