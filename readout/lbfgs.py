@@ -17,10 +17,12 @@ def minimise(
     precondition: Callable[[Array], Array],
     tolerance: float,
     max_iterations: int,
+    low: float = 0.0,
 ) -> tuple[Array, float, int, bool]:
     """Minimise a positive convex function, until 10 iterations lower it by less than the share ``tolerance``.
 
-    ``precondition`` applies an estimate of the inverse Hessian. Returns (point, value, iterations, converged).
+    ``precondition`` applies an estimate of the inverse Hessian, which holds until the value falls below ``low``.
+    Returns (point, value, iterations, converged).
     """
     x, (value, gradient) = start, objective(start)
     eased, values = precondition(gradient), [value]
@@ -42,6 +44,8 @@ def minimise(
         values.append(value)
         if len(values) > _PATIENCE and values[-1 - _PATIENCE] - value < tolerance * value:
             return x, value, iteration, True
+        if value < low:
+            return x, value, iteration, False
     return x, value, max_iterations, False
 
 

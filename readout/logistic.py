@@ -12,11 +12,12 @@ from readout.cross_entropy import cross_entropy
 from readout.lbfgs import minimise
 from readout.metrics import total_bits
 from readout.model import LinearModel, cholesky, choose_alpha
+from readout.row_space import in_row_space
 from readout.samples import Array, Moments, Samples
 from readout.threads import blas_threads
 
 _MOST_INVERTED = 8192
-_ROUND = 100  # iterations after which the preconditioner is renewed
+_ROUND, _FALL = 100, 20  # the preconditioner is renewed after so many iterations, or once the loss is so much lower
 ROUGH_TOLERANCE = 5e-4  # enough to rank two fits
 
 
@@ -50,7 +51,12 @@ class _Problem:
     """
 
     def __init__(self, samples: Samples) -> None:
-        self._moments = moments = Moments.of(samples)
+        if 0 < np.count_nonzero(samples.weights) <= samples.width / 2:
+            samples, moments, self._unscaled = in_row_space(samples)
+        else:
+            moments = Moments.of(samples)
+            self._unscaled = moments.unscaled
+        self._moments = moments
         absent = moments.target_mean == 0
         if absent.any():  # give such a class a tenth of one row, or its bias would have no finite optimum
             crumbs = np.outer(samples.weights, absent * 0.1 / max(samples.total, len(samples.weights)))
@@ -69,13 +75,13 @@ class _Problem:
             tolerance = 0.1 * float(np.finfo(point.dtype).eps) ** 0.5
         while not converged and iterations < max_iterations:
             precondition = self._preconditioner(alpha, loss)
-            most = min(_ROUND, max_iterations - iterations)
+            most, low = min(_ROUND, max_iterations - iterations), min(loss, 1.0) / _FALL
             with blas_threads(self._moments.correlation) as threads, ThreadPoolExecutor(threads) as pool:
                 objective = functools.partial(self._objective, alpha=alpha, pool=pool, threads=threads)
-                point, loss, taken, converged = minimise(objective, point, precondition, tolerance, most)
+                point, loss, taken, converged = minimise(objective, point, precondition, tolerance, most, low)
             iterations += taken
         self._solutions[alpha] = point, loss
-        weights, bias = self._moments.unscaled(point[:-1], point[-1])
+        weights, bias = self._unscaled(point[:-1], point[-1])
         return LinearModel(weights, bias, alpha, converged=converged, iterations=iterations)
 
     def _preconditioner(self, alpha: float, loss: float) -> Callable[[Array], Array]:

@@ -81,8 +81,8 @@ class Moments:
     """The weighted, standardised rows, if ``correlation`` and ``cross`` are taken between those instead."""
 
     @classmethod
-    def of(cls, samples: Samples, between_rows: bool = False) -> Self:
-        """``between_rows`` gives the dual form, which is smaller where the rows are fewer than the features."""
+    def of(cls, samples: Samples, between_rows: bool = False, precise: bool = False) -> Self:
+        """``between_rows`` gives the dual form, for rows that are fewer than the features. ``precise`` is float64."""
         if samples.width > MAX_FEATURES:
             raise ValueError(f"a readout takes at most {MAX_FEATURES:,} features, not {samples.width:,}")
         if not samples.total > 0:
@@ -115,6 +115,7 @@ class Moments:
             basis, sides = map(np.concatenate, zip(*kept, strict=True))
             basis -= np.outer(sides[:, 0].astype(basis.dtype), rest.astype(basis.dtype))
             basis *= inverse_scale.astype(basis.dtype)
+            basis = basis.astype(float, copy=False) if precise else basis
             return cls(shift + rest, inverse_scale, basis @ basis.T, sides[:, 1:], target_mean, basis)
         for row, value, scale in zip(gram, rest, inverse_scale, strict=True):
             row -= value * rest

@@ -50,6 +50,31 @@ def test_logistic_matches_scikit_learn(dtype):
     np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(scale(X)), atol=1e-3)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("rank", [3, 200])
+@pytest.mark.parametrize("alpha", [1e-5, 1e-2])
+def test_logistic_on_few_weighted_rows_that_repeat_matches_scikit_learn(dtype, rank, alpha):
+    generator = np.random.default_rng(0)
+    x = (generator.standard_normal((90, rank)) @ generator.standard_normal((rank, 200)) + 30).astype(dtype)
+    x[40:60], x[:, 7], weights = x[:20], 5, generator.choice([0, 1, 3, 50], 60)
+    scaler = StandardScaler().fit(x[:60].astype(float), sample_weight=weights)
+    peer = LogisticRegression(C=1 / (alpha * weights.sum()), tol=1e-12, solver="newton-cg", max_iter=1000)
+    wanted = peer.fit(scaler.transform(x[:60].astype(float)), Y[:60], weights).predict_proba(scaler.transform(x))
+    ours = sk.LogisticReadout(alpha).fit(x[:60], Y[:60], weights)
+    found, least = (
+        np.average(-np.log(shares[np.arange(60), Y[:60]]), weights=weights) + alpha / 2 * np.sum(slopes**2)
+        for shares, slopes in ((ours.predict_proba(x), ours.model_.weights.T * scaler.scale_), (wanted, peer.coef_))
+    )
+    assert found == pytest.approx(least, rel=1e-6 if dtype == np.float64 else 2e-4)
+    if alpha > 1e-3:  # below that the optimum is too flat to fix the unseen rows
+        np.testing.assert_allclose(ours.predict_proba(x), wanted, atol=1e-3 if dtype == np.float64 else 2e-2)
+
+
+def test_logistic_on_few_rows_that_are_all_alike_gives_the_class_shares():
+    found = sk.LogisticReadout(1e-3).fit(np.full((4, 30), 7.0), [0, 1, 1, 1]).predict_proba(np.ones((1, 30)))
+    np.testing.assert_allclose(found, [[0.25, 0.75]], atol=1e-6)
+
+
 @pytest.mark.parametrize("readout", CLASSIFIERS)
 def test_units_label_types_and_streaming_change_nothing(readout):
     wanted = readout().fit(X, Y).predict_proba(X)
