@@ -45,8 +45,8 @@ def binary(n, inputs, pixels, lit, times=None):
 def grey(n, inputs, pixels, modulation, dtype=np.float32, share=None):
     x, phase = RANDOM.random((n, inputs)).astype(dtype), modulation == "phase"
     name = f"{modulation.capitalize()}, {x.dtype}, {n:,} x {inputs} → {pixels}"
-    peer, limit = lightonml(x, pixels, phase=phase), product(n, inputs * (1 + phase), 2 * pixels)
-    return compare(name, timed(x, pixels, modulation), peer, limit, share=share)
+    limit = product(n, inputs, pixels, np.complex64) if phase else product(n, inputs, 2 * pixels)
+    return compare(name, timed(x, pixels, modulation), lightonml(x, pixels, phase=phase), limit, share=share)
 
 
 def windows(n):

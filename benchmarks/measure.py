@@ -62,7 +62,7 @@ def compare(work, ours, peer=None, limit=None, *, times=None, share=None):
 
 
 def product(rows, inner, columns, dtype=np.float32):
-    """The bare real matrix product, into memory that is there already."""
+    """The bare matrix product, into memory that is there already."""
     a, b, out = (np.ones(shape, dtype) for shape in ((rows, inner), (inner, columns), (rows, columns)))
     return "product", best(lambda: np.matmul(a, b, out=out))
 

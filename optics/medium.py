@@ -79,9 +79,11 @@ def gaussian_planes(inputs: int, pixels: int, seed: int | Sequence[int]) -> Floa
     return planes
 
 
-def for_phases(planes: Floats) -> Floats:
-    """The planes that take [cos x, sin x]: the rows of M, then those of iM."""
-    return np.concatenate([planes, planes[:, ::-1] * np.array([[-1], [1]], np.float32)])
+def as_fields(planes: Floats) -> Array:
+    """(..., 2, pixels) as complex (..., pixels)."""
+    fields = np.empty(planes[..., 0, :].shape, np.complex64)
+    fields.real, fields.imag = planes[..., 0, :], planes[..., 1, :]
+    return fields
 
 
 def as_planes(fields: Array) -> Floats:

@@ -17,6 +17,13 @@ def level_index(patterns: Array, modulation: Modulation, levels: int) -> Array:
     return np.asarray(np.rint(patterns * np.float32(steps)).astype(np.int64) % levels)
 
 
+def phasors(phases: Array) -> Array:
+    """exp(i phases) as complex64. NumPy vectorises the cosine and sine, but not the complex exponential."""
+    fields = np.empty(phases.shape, np.complex64)
+    fields.real, fields.imag = np.cos(phases), np.sin(phases)
+    return fields
+
+
 def random_patterns(backend: Backend, count: int, seed: int = 0, lit: float = 0.5) -> Array:
     """Random phases, or else 0/1 patterns with the share ``lit`` of the segments on, and at least one."""
     generator, segments = np.random.default_rng(seed), math.prod(backend.input_shape)
@@ -66,7 +73,7 @@ class Modulator(Segments):
         return 0.0 if self.contrast is None else 1 / math.sqrt(self.contrast)
 
     def drive(self, patterns: Array, normals: Array) -> Array:
-        """The real inputs of the medium, a row for each checked pattern: x, or [cos x, sin x] for phases.
+        """The inputs of the medium, a row for each checked pattern: x, or exp(ix) for phases.
 
         ``normals`` is (n, segments) if there is a phase error.
         """
@@ -81,4 +88,4 @@ class Modulator(Segments):
             x = (grid + self.crosstalk * (around / 4 - grid)).reshape(x.shape)
         if self.phase_error_rad:
             x = x + self.phase_error_rad * normals
-        return np.hstack([np.cos(x), np.sin(x)]) if self.modulation == "phase" else x
+        return phasors(x) if self.modulation == "phase" else x

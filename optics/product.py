@@ -1,14 +1,17 @@
-"""|offset + x W|² for a batch of real inputs x, by whichever of three routes is cheapest.
+"""|offset + x W|² for a batch of inputs x. Real ones take whichever of three routes is cheapest.
 
 ``planes`` holds W as (inputs, 2, pixels) float32, real part then imaginary, and ``offset`` is (2, pixels).
 Both lie on a grid so coarse that every sum of their rows is exact in float32 (`snap`). The order of summation
 then cannot matter, and a 0/1 pattern gives the same bits on each route, in any batch, on any number of threads.
+
+For complex inputs, W and the offset are plain complex64 arrays, (inputs, pixels) and (pixels,).
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from optics.compiled import in_parallel, kernel
+from optics.rows import Array
 
 Floats = NDArray[np.float32]
 
@@ -31,14 +34,15 @@ def snap(weights: Floats, offset: Floats) -> None:
         values *= step
 
 
-def squared_product(
-    x: NDArray[np.uint8] | Floats, planes: Floats, offset: Floats, out: Floats, in_order: bool = False
-) -> None:
-    """Fill ``out`` (n, pixels) from ``x`` (n, inputs), which is float32, or uint8 holding only 0 and 1.
+def squared_product(x: Array, planes: Array, offset: Array, out: Floats, in_order: bool = False) -> None:
+    """Fill ``out`` (n, pixels) from ``x`` (n, inputs), which is complex64, float32, or uint8 holding only 0 and 1.
 
     ``in_order`` rules out BLAS, so that real inputs too give the same bits in any batch.
     """
     (n, inputs), pixels = x.shape, out.shape[1]
+    if x.dtype == np.complex64:
+        in_parallel(_square_complex, n, _SQUARE_NS * out.size, x @ planes, offset, out)
+        return
     step = 1 + n // 64  # a sample of the rows will do
     gather = _GATHER_NS * step * np.count_nonzero(x[::step] if x.dtype == np.uint8 else x[::step] != 0)
     product = np.inf if in_order else _PRODUCT_NS * inputs * (n + 16 if n > 1 else 2)  # one row needs no packing
@@ -64,6 +68,14 @@ def _square(start: int, stop: int, fields: Floats, offset: Floats, out: Floats) 
         for p in range(out.shape[1]):
             re, im = fields[row, 0, p] + offset[0, p], fields[row, 1, p] + offset[1, p]
             out[row, p] = re * re + im * im
+
+
+@kernel
+def _square_complex(start: int, stop: int, fields: Array, offset: Array, out: Floats) -> None:
+    for row in range(start, stop):
+        for p in range(out.shape[1]):
+            field = fields[row, p] + offset[p]
+            out[row, p] = field.real * field.real + field.imag * field.imag
 
 
 @kernel

@@ -53,8 +53,7 @@ class Screens:
         slm, field = self._modulator, np.empty(self.grid, np.complex64)
         rows, cost_ns, leak = len(field), field.size, np.float32(slm.leak)
         for shown, frame in zip(x, out.reshape(-1, *self._frame_shape), strict=True):
-            planes = shown.reshape(-1, *slm.shape)
-            in_parallel(_illuminate, rows, cost_ns, planes, leak, *self._owners, self._first, field)
+            in_parallel(_illuminate, rows, cost_ns, shown.reshape(slm.shape), leak, *self._owners, self._first, field)
             for transform, screen in ((fft.fft2, self._between), (fft.ifft2, self._second)):
                 field = transform(field, overwrite_x=True, workers=THREADS)
                 in_parallel(_pass_through, rows, cost_ns, screen, field)
@@ -64,15 +63,15 @@ class Screens:
 
 @kernel
 def _illuminate(
-    start: int, stop: int, planes: Array, leak: np.float32, rows: Array, columns: Array, screen: Array, field: Array
+    start: int, stop: int, shown: Array, leak: np.float32, rows: Array, columns: Array, screen: Array, field: Array
 ) -> None:
-    """``planes`` is the pattern, or its cosine and sine. ``rows`` and ``columns`` give each point's segment."""
-    span, imaginary = np.float32(1) - leak, np.float32(len(planes) - 1)
+    """``shown`` is the pattern, or its phasors. ``rows`` and ``columns`` give each point's segment."""
+    span = np.float32(1) - leak
     for y in range(start, stop):
-        first, last = planes[0, rows[y]], planes[-1, rows[y]]
+        line = shown[rows[y]]
         for x in range(field.shape[1]):
-            re, im = leak + span * np.float32(first[columns[x]]), imaginary * np.float32(last[columns[x]])
-            field[y, x] = screen[y, x] * complex(re, im)
+            value = line[columns[x]]
+            field[y, x] = screen[y, x] * complex(leak + span * np.float32(value.real), np.float32(value.imag))
 
 
 def _pass_through(start: int, stop: int, screen: Array, field: Array) -> None:

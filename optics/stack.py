@@ -10,7 +10,8 @@ import numpy as np
 from optics.backend import Backend, Description, Modulation, checked_frames
 from optics.encoding import Encoding, Scaled, ValueCode, WindowCode
 from optics.exposure import exposed, exposure_for
-from optics.medium import MAX_MATRIX_ENTRIES, for_phases, gaussian_planes
+from optics.medium import MAX_MATRIX_ENTRIES, as_fields, gaussian_planes
+from optics.modulator import phasors
 from optics.pairs import PairTable
 from optics.product import snap, squared_product
 from optics.rows import Array, Rows, as_rows, block_rows, blocks, spread
@@ -33,9 +34,9 @@ class IdealMedium:
             raise ValueError(f"a layer needs a feature or more and a seed of 0 or more, not {pixels} and {seed}")
         self.input_shape, self.frame_shape, self.seed = (1, inputs), (1, pixels), seed
         self.modulation, planes = modulation, gaussian_planes(inputs, pixels, (seed, 0, layer))
-        self._planes = for_phases(planes) if modulation == "phase" else planes
-        self._offset = np.zeros((2, pixels), np.float32)
-        snap(self._planes, self._offset)
+        snap(planes, np.zeros((2, pixels), np.float32))
+        self._planes = as_fields(planes) if modulation == "phase" else planes
+        self._offset = np.zeros_like(self._planes[0])
 
     def describe(self) -> Description:
         return Description.of(
@@ -44,7 +45,7 @@ class IdealMedium:
 
     def acquire(self, patterns: Array) -> Array:
         x = np.ascontiguousarray(patterns, np.float32).reshape(len(patterns), self.input_shape[1])
-        x = np.hstack([np.cos(x), np.sin(x)]) if self.modulation == "phase" else x
+        x = phasors(x) if self.modulation == "phase" else x
         out = np.empty((len(x), self.frame_shape[1]), np.float32)
         squared_product(x, self._planes, self._offset, out)
         return out[:, None, :]

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from optics.medium import for_phases
+from optics.medium import as_fields
 from optics.modulator import Modulator
 from optics.product import Floats, snap, squared_product
 from optics.rows import Array
@@ -45,11 +45,11 @@ class Transmission:
             )
             self._power *= 1 - self._leak**2
             snap(self._power, self._unlit_power)
-        self.offset = planes.sum(axis=0) * self._leak + static
+        offset: Floats = planes.sum(axis=0) * self._leak + static
         planes *= 1 - self._leak
-        planes = for_phases(planes) if self._phase else planes
-        snap(planes, self.offset)
-        self.planes = planes
+        snap(planes, offset)
+        self.planes: Array = as_fields(planes) if self._phase else planes
+        self.offset: Array = as_fields(offset) if self._phase else offset
 
     @functools.cached_property
     def identity(self) -> str:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optics import product
-from optics.medium import gaussian_planes
+from optics.medium import as_fields, gaussian_planes
 
 ROUTES = "_GATHER_NS", "_LOOKUP_NS", "_PRODUCT_NS"
 
@@ -24,7 +24,7 @@ def medium(inputs, pixels, seed):
 
 
 def complex_product(x, planes, offset):
-    return abs(x.astype(float) @ (planes[:, 0] + 1j * planes[:, 1]) + offset[0] + 1j * offset[1]) ** 2
+    return abs(x.astype(complex) @ (planes[:, 0] + 1j * planes[:, 1]) + offset[0] + 1j * offset[1]) ** 2
 
 
 sizes = st.integers(1, 40), st.integers(1, 300), st.sampled_from([1, 7, 63, 64, 65, 200, 1025]), st.integers(0, 99)
@@ -45,6 +45,13 @@ def test_real_patterns_match_the_complex_product(n, inputs, pixels, seed, route)
     x[0] = 1  # a binary first row must not send the rest through the tables
     wanted = complex_product(x, *medium(inputs, pixels, seed))
     np.testing.assert_allclose(through(route, x, *medium(inputs, pixels, seed)), wanted, rtol=1e-4, atol=1e-5 * inputs)
+
+
+@given(*sizes)
+def test_complex_inputs_match_the_complex_product(n, inputs, pixels, seed):
+    x, out = np.exp(7j * np.random.default_rng(seed).random((n, inputs), np.float32)), np.empty((n, pixels), np.float32)
+    product.squared_product(x, *map(as_fields, medium(inputs, pixels, seed)), out)
+    np.testing.assert_allclose(out, complex_product(x, *medium(inputs, pixels, seed)), rtol=1e-4, atol=1e-5 * inputs)
 
 
 def test_the_worst_subset_of_a_large_medium_still_sums_exactly():
