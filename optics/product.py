@@ -80,24 +80,28 @@ def _square_complex(start: int, stop: int, fields: Array, offset: Array, out: Fl
 
 @kernel
 def _gather(start: int, stop: int, x: Floats, planes: Floats, offset: Floats, out: Floats) -> None:
-    """Add up only the rows of W whose input is lit."""
-    lit = np.empty(x.shape[1], np.int64)
+    """Add up only the rows of W whose input is lit, in order, four to a pass over the sums."""
+    lit, values = np.zeros(x.shape[1] + 4, np.int64), np.zeros(x.shape[1] + 4, np.float32)
     re, im = np.empty(_SPAN, np.float32), np.empty(_SPAN, np.float32)
     for row in range(start, stop):
         count = 0
         for i in range(x.shape[1]):
-            lit[count] = i
+            lit[count], values[count] = i, x[row, i]
             count += x[row, i] != 0
+        for spare in range(count, count + 3):
+            lit[spare], values[spare] = lit[0], 0
         for left in range(0, out.shape[1], _SPAN):
             frame = out[row, left : left + _SPAN]
-            add_re, add_im = offset[0, left:], offset[1, left:]
-            for p in range(len(frame)):
-                re[p], im[p] = add_re[p], add_im[p]
-            for i in lit[:count]:
-                value, add_re, add_im = np.float32(x[row, i]), planes[i, 0, left:], planes[i, 1, left:]
+            for part, sums in enumerate((re, im)):
+                a = offset[part, left:]
                 for p in range(len(frame)):
-                    re[p] += value * add_re[p]
-                    im[p] += value * add_im[p]
+                    sums[p] = a[p]
+                for k in range(0, count, 4):
+                    a, b = planes[lit[k], part, left:], planes[lit[k + 1], part, left:]
+                    c, d = planes[lit[k + 2], part, left:], planes[lit[k + 3], part, left:]
+                    s, t, u, v = values[k], values[k + 1], values[k + 2], values[k + 3]
+                    for p in range(len(frame)):
+                        sums[p] = sums[p] + s * a[p] + t * b[p] + u * c[p] + v * d[p]
             for p in range(len(frame)):
                 frame[p] = re[p] * re[p] + im[p] * im[p]
 
