@@ -14,9 +14,9 @@ def packets_in(stream):
 
 
 def test_the_bytes_are_those_of_the_manual():
-    body = bytes.fromhex("53 0201 02000000 c0db")
-    assert zlib.crc32(body) == struct.unpack("<I", bytes.fromhex("cd18b7de"))[0]
-    assert b"".join(encode(SHOW, 258, b"\xc0\xdb")) == bytes.fromhex("c0 53 0201 02000000 dbdc dbdd cd18b7de c0 c0")
+    body = bytes.fromhex("53 0201 0200 c0db")
+    assert zlib.crc32(body) == struct.unpack("<I", bytes.fromhex("76b00b8f"))[0]
+    assert b"".join(encode(SHOW, 258, b"\xc0\xdb")) == bytes.fromhex("c0 53 0201 0200 dbdc dbdd 76b00b8f c0 c0")
 
 
 @given(st.integers(0, 65535), payloads, st.sampled_from([1, 41, 2048]))

@@ -15,7 +15,7 @@ READY = b"specklekit ready"
 CTRL_C = b"\r\x03"  # what any REPL tool sends first
 QUIT = b"\xdb\xdb" + CTRL_C  # stuffing never gives these bytes, and one damaged byte cannot make them
 
-_HEAD = "<BHI"
+_HEAD = "<BHH"
 _PIECE = 2048  # a board has no room for a stuffed copy of a whole frame
 
 
@@ -25,7 +25,7 @@ def _stuffed(data: bytes) -> bytes:
 
 def encode(kind: int, sequence: int, payload: bytes) -> Iterator[bytes]:
     """The bytes of one packet, in pieces. It closes with two marks, in case one is lost."""
-    head = struct.pack(_HEAD, kind, sequence, len(payload))
+    head = struct.pack(_HEAD, kind, sequence, len(payload) & 0xFFFF)  # the marks tell the rest
     crc, out = binascii.crc32(head), END + _stuffed(head)
     for start in range(0, len(payload), _PIECE):
         if start:
@@ -41,8 +41,8 @@ def decode(stuffed: bytes) -> tuple[int, int, bytes] | None:
     if len(stuffed) < 3:
         return None
     body = stuffed.replace(b"\xdb\xdc", END).replace(b"\xdb\xdd", b"\xdb")
-    if len(body) >= 11 and struct.pack("<I", binascii.crc32(body[:-4])) == body[-4:]:
-        kind, sequence, length = struct.unpack(_HEAD, body[:7])
-        if length == len(body) - 11:
-            return kind, sequence, body[7:-4]
+    if len(body) >= 9 and struct.pack("<I", binascii.crc32(body[:-4])) == body[-4:]:
+        kind, sequence, length = struct.unpack(_HEAD, body[:5])
+        if length == (len(body) - 9) & 0xFFFF:
+            return kind, sequence, body[5:-4]
     return GARBLED, 0, b""
