@@ -1,7 +1,7 @@
 import struct
 import zlib
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from devices.boards.packets import END, GARBLED, SHOW, decode, encode
@@ -20,6 +20,7 @@ def test_the_bytes_are_those_of_the_manual():
 
 
 @given(st.integers(0, 65535), payloads, st.sampled_from([1, 41, 2048]))
+@example(1, b"\xc0", 640 * 480)  # longer than the length field counts
 def test_any_payload_makes_the_round_trip(sequence, payload, times):
     assert packets_in(b"".join(encode(SHOW, sequence, payload * times))) == [(SHOW, sequence, payload * times)]
 
