@@ -8,7 +8,7 @@ from scipy import fft
 
 from optics.compiled import THREADS, in_parallel, kernel
 from optics.medium import smooth
-from optics.modulator import Modulator
+from optics.modulator import Modulator, phasors
 from optics.product import Floats
 from optics.rows import Array
 from optics.transmission import fingerprint
@@ -37,15 +37,15 @@ class Screens:
             raise ValueError(f"phase screens of {grid[0]} x {grid[1]} are over the limit of {MAX_GRID_POINTS:,} points")
         self._owners = [(np.arange(g) * n // g).astype(np.uint32) for g, n in zip(grid, modulator.shape, strict=True)]
         area = np.outer(*(np.bincount(owner)[owner] for owner in self._owners))  # of each point's segment
-        self._first = _turn(generator.random(grid) * math.tau) / np.sqrt(area, dtype=np.float32)
+        self._first = phasors(generator.random(grid) * math.tau) / np.sqrt(area, dtype=np.float32)
         ripples = generator.standard_normal(grid)
         smooth(ripples, [size / _RIPPLES for size in grid])
         ripples *= _ROUGHNESS_RAD / ripples.std()
-        self._second, self._between = _turn(ripples), np.ones(grid, np.complex64)
+        self._second, self._between = phasors(ripples), np.ones(grid, np.complex64)
         for axis, size in enumerate(grid):
             slope = size * np.std(ripples - np.roll(ripples, 1, axis))  # radians across the grid
             turns = np.expand_dims(np.roll(fft.fftfreq(size, 1 / size), frame_shape[axis] // 2), 1 - axis)
-            self._between *= _turn(-math.pi * turns**2 / (slope * memory_px))
+            self._between *= phasors(-math.pi * turns**2 / (slope * memory_px))
         self._static = static.reshape(2, *frame_shape)
         self.identity = fingerprint(self._first, self._between, static)
 
@@ -84,7 +84,3 @@ def _detect(start: int, stop: int, field: Array, static: Floats, frame: Floats) 
         for x in range(frame.shape[1]):
             re, im = field[y, x].real + static[0, y, x], field[y, x].imag + static[1, y, x]
             frame[y, x] = re * re + im * im
-
-
-def _turn(phase: Array) -> Array:
-    return np.asarray(np.exp(1j * phase), np.complex64)
