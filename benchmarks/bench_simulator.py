@@ -7,7 +7,7 @@ from measure import best, compare, copy, product
 from scipy import fft
 
 import specklekit as sk
-from optics.compiled import THREADS
+from optics.kernels.compiled import THREADS
 
 RANDOM = np.random.default_rng(0)
 

@@ -15,8 +15,8 @@ from calibration.frames import bad_pixels, dead_pixels, hot_pixels, pick, repeat
 from calibration.report import Report
 from optics.backend import Backend, Series, describe, expose, recording_of
 from optics.exposure import adjustable, black_level_remedy, exposed, exposure_for
-from optics.modulator import random_patterns
 from optics.rows import Array
+from optics.simulator.modulator import random_patterns
 
 _BINS = 100
 _ROUNDING = 1 / 12

@@ -12,8 +12,8 @@ from calibration.report import Report
 from calibration.speckle import flatten
 from optics.backend import Backend, describe, recording_of
 from optics.exposure import exposed, exposure_for
-from optics.modulator import random_patterns
 from optics.rows import Array, spread
+from optics.simulator.modulator import random_patterns
 
 MOVED_BELOW = 0.95
 """The correlation with the first frames below which a medium has moved."""

@@ -14,9 +14,9 @@ from calibration.spectrum import MatrixSpectrum, analyse_matrix
 from calibration.stepping import step_phases
 from optics.backend import Backend, Modulation, describe, recording_of
 from optics.exposure import exposed, exposure_for
-from optics.medium import check_matrix_size
-from optics.modulator import random_patterns
+from optics.media.medium import check_matrix_size
 from optics.rows import Array
+from optics.simulator.modulator import random_patterns
 
 MAX_SEGMENTS = 16384
 MAX_FRAME_VALUES = 2**31

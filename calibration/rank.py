@@ -17,10 +17,10 @@ from calibration.report import Report
 from calibration.speckle import independent_stride
 from calibration.spectrum import GUARD, largest_singular_value, singular_values
 from optics.backend import Backend, Description, Series, describe, expose, recording_of
-from optics.encoding import WindowCode
 from optics.exposure import exposed, exposure_for
+from optics.layers.encoding import WindowCode
+from optics.layers.stack import IdealMedium
 from optics.rows import Array, LazyRows
-from optics.stack import IdealMedium
 
 CONDITION_FACTOR = 10.0
 MAX_RANK = 20_000

@@ -10,8 +10,8 @@ from calibration.frames import bad_pixels, pick, repeats
 from calibration.report import Report
 from optics.backend import Backend, Series, describe, expose, recording_of
 from optics.exposure import exposed, exposure_for
-from optics.modulator import random_patterns
 from optics.rows import Array, spread
+from optics.simulator.modulator import random_patterns
 
 _ENVELOPE_PX = 16  # the blur that gives the beam's envelope, unless the grains need a wider one
 _VALUES = 2**22  # enough for any figure here

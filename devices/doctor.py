@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from devices.rig import Rig
+from devices.rig.rig import Rig
 from optics.backend import Backend, Series, describe, expose
 from optics.exposure import black_level_remedy, exposed, exposure_for
-from optics.modulator import random_patterns
 from optics.rows import Array, Rows, spread
+from optics.simulator.modulator import random_patterns
 
 _WAITS_S = 0.0, 0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75
 _SETTLED_S = 1.0

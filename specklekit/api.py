@@ -9,28 +9,28 @@ from calibration.speckle import SpeckleReport, analyse_speckle, measure_speckle
 from calibration.spectrum import analyse_matrix, matrix_overlap
 from devices.doctor import doctor
 from devices.errors import DeviceError
-from devices.interfaces import SLM, Camera
-from devices.recorder import record
-from devices.recording import Recording
+from devices.recording.reader import Recording
+from devices.recording.recorder import record
+from devices.rig.interfaces import SLM, Camera
 from optics.backend import Backend, Description, describe
-from optics.encoding import ValueCode, WindowCode
-from optics.feedback import Bank, DelayBuffer, SineBit
-from optics.networks import EchoStateNetwork, MaxPlusReservoir
-from optics.reservoir import OpticalReservoir
-from optics.stack import Layer, Stack
-from specklekit.calibrations import load_calibration, save_calibration
-from specklekit.corpus import read_corpus, to_symbols
-from specklekit.emulation import emulate
-from specklekit.exports import export
-from specklekit.model import Model
-from specklekit.model_file import load_model, save_model
-from specklekit.series import forecast, recall
-from specklekit.setup import open_backend
+from optics.layers.encoding import ValueCode, WindowCode
+from optics.layers.stack import Layer, Stack
+from optics.reservoirs.feedback import Bank, DelayBuffer, SineBit
+from optics.reservoirs.networks import EchoStateNetwork, MaxPlusReservoir
+from optics.reservoirs.reservoir import OpticalReservoir
+from specklekit.io.calibrations import load_calibration, save_calibration
+from specklekit.io.corpus import read_corpus, to_symbols
+from specklekit.io.emulation import emulate
+from specklekit.io.exports import export
+from specklekit.io.models import load_model, save_model
+from specklekit.io.setup import open_backend
+from specklekit.learning.model import Model
+from specklekit.learning.series import forecast, recall
+from specklekit.learning.text import TextResult, TextTask
+from specklekit.learning.tuning import tune_text
+from specklekit.reports.survey import calibrate_all
+from specklekit.reports.verdicts import plot
 from specklekit.studies.sweep import sweep
-from specklekit.survey import calibrate_all
-from specklekit.text import TextResult, TextTask
-from specklekit.tuning import tune_text
-from specklekit.verdicts import plot
 
 __all__ = [
     "SLM",

@@ -1,7 +1,7 @@
 """The public names that need scikit-learn, which is slow to import."""
 
 from readout.estimators import LogisticReadout, RidgeReadout, RidgeRegressor
-from specklekit.estimators import OpticalFeatures
-from specklekit.fitting import fit_model
+from specklekit.learning.estimators import OpticalFeatures
+from specklekit.learning.fitting import fit_model
 
 __all__ = ["LogisticReadout", "OpticalFeatures", "RidgeReadout", "RidgeRegressor", "fit_model"]

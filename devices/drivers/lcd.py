@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from devices.boards.packets import SHOW
-from devices.interfaces import Grid, SLMSettings
 from devices.link.board import Board, Serial
+from devices.rig.interfaces import Grid, SLMSettings
 from optics.rows import Array
 from optics.settings import Settings
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from devices.drivers.extras import import_extra
 from devices.errors import DeviceError
-from devices.interfaces import SLMSettings
+from devices.rig.interfaces import SLMSettings
 from optics.rows import Array
 from optics.settings import Shape
 

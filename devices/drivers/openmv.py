@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 
 from devices.boards.packets import EXPOSE, EXPOSURE, READ
 from devices.errors import DeviceError
-from devices.interfaces import CameraSettings, Grid
 from devices.link.board import Board, Serial
+from devices.rig.interfaces import CameraSettings, Grid
 from optics.rows import Array
 
 VGA = (480, 640)

@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue
 
 from devices.drivers.extras import import_extra
 from devices.errors import DeviceError
-from devices.interfaces import CameraSettings, SLMSettings
+from devices.rig.interfaces import CameraSettings, SLMSettings
 from optics.rows import Array
 from optics.settings import Settings
 

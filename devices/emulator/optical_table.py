@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from devices.clock import wait_until
 from devices.drivers.lcd import PANELS, LcdSettings
 from devices.drivers.openmv import VGA, OpenMvSettings
 from devices.emulator.panels import Pcd8544, St7735r
+from devices.rig.clock import wait_until
 from optics.rows import Array
-from optics.simulator import Simulator
+from optics.simulator.simulator import Simulator
 
 
 class OpticalTable:

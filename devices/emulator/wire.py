@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from devices.clock import wait_until
+from devices.rig.clock import wait_until
 from optics.settings import Settings
 
 _PACKET = re.compile(rb"(?:\xc0|\A)[^\xc0]++\xc0\xc0")

@@ -31,7 +31,7 @@ def init(
     """Write a commented set-up file."""
     from importlib.resources import files
 
-    from specklekit.files import write_new
+    from specklekit.io.files import write_new
 
     write_new(path, files("specklekit").joinpath("presets", f"{preset}.toml").read_text("utf-8").rstrip())
     say(f"Wrote {path}. Next: specklekit doctor {path}")
@@ -54,8 +54,8 @@ def doctor(
 ) -> None:
     """Check a bench's link, lag, settling, light and stability."""
     from devices.doctor import doctor
-    from specklekit.inputs import read_patterns
-    from specklekit.setup import open_backend, read_setup
+    from specklekit.io.inputs import read_patterns
+    from specklekit.io.setup import open_backend, read_setup
 
     read_setup(setup)  # a recording has no bench to examine
     with open_backend(setup) as backend:
@@ -86,7 +86,7 @@ def emulate(
     camera_module: Annotated[str, typer.Option(help="The camera firmware's module: csi or sensor.")] = "csi",
 ) -> None:
     """Serve a virtual bench on serial ports until interrupted."""
-    from specklekit import emulation
+    from specklekit.io import emulation
 
     faults = {"fault_rate": fault_rate, "late_rate": late_rate, "bytes_per_s": bytes_per_s, "boot_s": boot_s}
     faults |= {"stale_frames": stale_frames, "settle_s": settle_s, "disconnect_after": disconnect_after}
@@ -113,8 +113,8 @@ def lab(
     import webbrowser
 
     from devices.drivers.extras import import_extra
+    from specklekit.io.setup import parse_setup, read_setup
     from specklekit.lab.live import SETUP, LiveBench
-    from specklekit.setup import parse_setup, read_setup
 
     def ready(address: str) -> None:
         say(f"The page is at {address}\nCtrl-C stops it.")

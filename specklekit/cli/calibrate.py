@@ -37,9 +37,9 @@ def _run(
     """Measure the backend, or analyse the file; then store, draw, print and exit."""
     from devices.storage import require_new, versions
     from optics.backend import describe
-    from specklekit.calibrations import save_calibration
-    from specklekit.setup import open_backend
-    from specklekit.verdicts import view
+    from specklekit.io.calibrations import save_calibration
+    from specklekit.io.setup import open_backend
+    from specklekit.reports.verdicts import view
 
     require_new(output)
     require_new(plot)
@@ -75,7 +75,7 @@ def rank(
 ) -> None:
     """The rank gate: rank above the noise floor, and condition number."""
     from calibration.rank import check_rank, gate_patterns
-    from specklekit.setup import open_backend
+    from specklekit.io.setup import open_backend
 
     def measure(backend: "Backend") -> "Report":
         with ExitStack() as opened:
@@ -91,7 +91,7 @@ def rank(
 def camera(source: Source, output: Output = None, plot: Plot = None, as_json: Json = False) -> None:
     """Photon transfer: gain, read noise, full well, linearity, bad pixels."""
     from calibration.camera import analyse_camera, measure_camera
-    from specklekit.images import holds_frames, read_scenes
+    from specklekit.io.images import holds_frames, read_scenes
 
     def from_file() -> "Report":
         return analyse_camera(read_scenes(source))
@@ -110,7 +110,7 @@ def speckle(
 ) -> None:
     """Contrast, modes, grain size and independent pixels."""
     from calibration.speckle import analyse_speckle, measure_speckle
-    from specklekit.images import holds_frames, read_frames
+    from specklekit.io.images import holds_frames, read_frames
 
     def from_file() -> "Report":
         frames = read_frames(source)
@@ -134,7 +134,7 @@ def drift(
 ) -> None:
     """Decorrelation time and laser flicker."""
     from calibration.drift import measure_drift, series_drift
-    from specklekit.images import holds_frames, read_frames
+    from specklekit.io.images import holds_frames, read_frames
 
     def from_file() -> "Report":
         if interval_s is None:
@@ -164,7 +164,7 @@ def matrix(
     """The transmission matrix, its rank and its condition number."""
     from calibration.matrix import measure_matrix
     from calibration.spectrum import analyse_matrix, matrix_overlap
-    from specklekit.matrices import holds_matrix, read_matrix
+    from specklekit.io.matrices import holds_matrix, read_matrix
 
     if not holds_matrix(source):
         return _run(source, measure_matrix, output, plot, as_json)
@@ -188,7 +188,7 @@ def focus(
     from calibration.focus import measure_focus
     from calibration.matrix import MatrixReport, measure_matrix
     from devices.storage import new_file, require_new
-    from specklekit.calibrations import load_calibration
+    from specklekit.io.calibrations import load_calibration
 
     def measure(backend: "Backend") -> "Report":
         known = load_calibration(matrix, backend) if matrix else measure_matrix(backend)
@@ -211,9 +211,9 @@ def everything(
     as_json: Json = False,
 ) -> None:
     """Every check: one verdict, an HTML report and a digital twin."""
-    from specklekit.setup import open_backend
-    from specklekit.survey import calibrate_all
-    from specklekit.verdicts import view
+    from specklekit.io.setup import open_backend
+    from specklekit.reports.survey import calibrate_all
+    from specklekit.reports.verdicts import view
 
     with open_backend(source) as backend:
         survey = calibrate_all(backend, out, say)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from specklekit.tables import Layout
+    from specklekit.io.tables import Layout
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Complete an interrupted recording.")]
@@ -24,7 +24,7 @@ _LOG_EVERY_S = 5.0
 
 
 def layout(separator: str | None, decimal: str | None, skip_rows: int | None, header: bool | None) -> "Layout":
-    from specklekit.tables import Layout
+    from specklekit.io.tables import Layout
 
     separator = "\t" if separator in ("tab", "\\t") else separator
     return Layout.parse({"separator": separator, "decimal": decimal, "skip_rows": skip_rows, "header": header}, "table")
@@ -40,7 +40,7 @@ def duration(seconds: float) -> str:
 
 def show(result: dict[str, Any], as_json: bool, *parts: str | Sequence[Sequence[str]]) -> None:
     """Print ``result`` as JSON, or else the lines and tables of ``parts``."""
-    from specklekit.files import to_json
+    from specklekit.io.files import to_json
 
     for part in [to_json(result)] if as_json else parts:
         if isinstance(part, str):

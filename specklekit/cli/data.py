@@ -41,13 +41,13 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Learn classes or values through the optics, beside a linear model without them."""
-    from devices.recording import Recording
+    from devices.recording.reader import Recording
     from devices.storage import require_new
-    from specklekit.fitting import fit_model
-    from specklekit.inputs import Data, is_recording, read_targets, read_training
-    from specklekit.model import FitSettings
-    from specklekit.model_file import save_model
-    from specklekit.setup import open_backend
+    from specklekit.io.inputs import Data, is_recording, read_targets, read_training
+    from specklekit.io.models import save_model
+    from specklekit.io.setup import open_backend
+    from specklekit.learning.fitting import fit_model
+    from specklekit.learning.model import FitSettings
 
     require_new(output)
     settings: dict[str, Any] = {"features": features, "depth": depth, "encoding": encoding, "root": root}
@@ -93,13 +93,13 @@ def predict(
     """Predict with a fitted model: a line for each row."""
     import numpy as np
 
-    from devices.recording import Recording
+    from devices.recording.reader import Recording
     from devices.storage import new_file, require_new
     from readout.metrics import softmax
-    from specklekit.files import write_csv
-    from specklekit.inputs import is_recording, read_inputs
-    from specklekit.model_file import load_model
-    from specklekit.setup import open_backend
+    from specklekit.io.files import write_csv
+    from specklekit.io.inputs import is_recording, read_inputs
+    from specklekit.io.models import load_model
+    from specklekit.io.setup import open_backend
 
     require_new(output)
     fitted, form = load_model(model), layout(separator, decimal, skip_rows, header)

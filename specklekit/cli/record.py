@@ -17,7 +17,7 @@ def record_with_progress(
     backend: "Backend", patterns: "Rows", path: Path, resume: bool, series: int = 0, probe_every: int | None = None
 ) -> int:
     from devices.errors import DeviceError
-    from devices.recorder import record
+    from devices.recording.recorder import record
 
     try:
         with progress(patterns.shape[0] if patterns.shape else 0) as update:
@@ -47,8 +47,8 @@ def acquire(
     as_json: Json = False,
 ) -> None:
     """Show patterns, and record their frames to HDF5."""
-    from specklekit.inputs import read_patterns
-    from specklekit.setup import open_backend
+    from specklekit.io.inputs import read_patterns
+    from specklekit.io.setup import open_backend
 
     with open_backend(setup) as backend:
         shown = read_patterns(patterns, backend, layout(separator, decimal, skip_rows, header))
@@ -71,7 +71,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a recording as compressed HDF5, TIFF or .npz."""
-    from specklekit.exports import export
+    from specklekit.io.exports import export
 
     count, size = export(recording, output), output.stat().st_size
     show(
@@ -82,7 +82,7 @@ def export(
 
 
 def _summarise(path: Path, as_json: bool, verify: bool) -> None:
-    from devices.recording import Recording
+    from devices.recording.reader import Recording
     from optics.rows import block_rows, spread
 
     with Recording(path) as run:

@@ -41,8 +41,8 @@ def feedback(
     as_json: Json = False,
 ) -> None:
     """The writable bit, the bank of sine units, and an optical reservoir."""
-    from specklekit.inputs import read_array
-    from specklekit.setup import open_backend
+    from specklekit.io.inputs import read_array
+    from specklekit.io.setup import open_backend
     from specklekit.studies.feedback import reproduce_feedback
 
     values = read_array(series)[:] if series else None

@@ -23,9 +23,9 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Simulate, record, pass the rank gate and read out text, in seconds."""
-    from specklekit.demo import run_demo
-    from specklekit.report import ladder_table
-    from specklekit.verdicts import rank_table
+    from specklekit.reports.page import ladder_table
+    from specklekit.reports.verdicts import rank_table
+    from specklekit.studies.demo import run_demo
 
     done = run_demo(out, say)
     verdict = f"Rank gate {'passed' if done.gate.passed else 'FAILED'}"
@@ -58,12 +58,12 @@ def text(
 ) -> None:
     """Predict the next character from speckle, beside n-gram baselines."""
     from devices.storage import require_new
-    from specklekit.corpus import read_corpus
-    from specklekit.files import to_json, write_new
-    from specklekit.report import ladder_table
-    from specklekit.setup import open_backend
-    from specklekit.text import TextTask
-    from specklekit.tuning import tune_text
+    from specklekit.io.corpus import read_corpus
+    from specklekit.io.files import to_json, write_new
+    from specklekit.io.setup import open_backend
+    from specklekit.learning.text import TextTask
+    from specklekit.learning.tuning import tune_text
+    from specklekit.reports.page import ladder_table
 
     require_new(output)
     if record and (not setup or depth not in (None, 1)):

@@ -8,12 +8,12 @@ import numpy as np
 from bokeh.layouts import column, row
 from bokeh.models import ColumnDataSource, NumericInput, RadioButtonGroup
 
-from optics.detector import Detector
-from optics.modulator import Modulator
 from optics.rows import Array
+from optics.simulator.detector import Detector
+from optics.simulator.modulator import Modulator
 from specklekit.lab.live import PATTERNS, LiveBench, Snapshot
 from specklekit.lab.widgets import button, plot, slider, text
-from specklekit.plots import BLUE
+from specklekit.reports.plots import BLUE
 
 _MOST_PX = 512  # that are sent to the page, each way
 

@@ -8,10 +8,10 @@ from bokeh.layouts import column, row
 from bokeh.models import BoxAnnotation, ColumnDataSource
 from bokeh.palettes import Category10
 
-from optics.feedback import READ_AT, SineBit
+from optics.reservoirs.feedback import READ_AT, SineBit
 from specklekit.lab.widgets import button, plot, slider, text
-from specklekit.plots import BLUE
-from specklekit.series import recall
+from specklekit.learning.series import recall
+from specklekit.reports.plots import BLUE
 from specklekit.studies.feedback import banks
 
 _EVENTS = 300

@@ -21,11 +21,11 @@ from calibration.speckle import analyse_speckle
 from devices.errors import DeviceError
 from optics.backend import OpenBackend, describe
 from optics.exposure import adjustable, exposure_for
-from optics.modulator import random_patterns
 from optics.rows import Array
-from optics.simulator import Simulator
-from specklekit.setup import open_backend, parse_setup
-from specklekit.verdicts import view
+from optics.simulator.modulator import random_patterns
+from optics.simulator.simulator import Simulator
+from specklekit.io.setup import open_backend, parse_setup
+from specklekit.reports.verdicts import view
 
 PATTERNS = "fixed", "changing", "uniform", "focus"
 SETUP = {"slm": {"shape": [8, 8], "modulation": "phase"}, "medium": {"grain_px": 3.0}, "camera": {"shape": [128, 128]}}

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from optics.backend import Backend, describe
-from optics.feedback import READ_AT, Bank, DelayBuffer, SineBit
-from optics.reservoir import Reservoir
+from optics.reservoirs.feedback import READ_AT, Bank, DelayBuffer, SineBit
+from optics.reservoirs.reservoir import Reservoir
 from optics.rows import Array
-from specklekit.files import empty_folder
-from specklekit.plots import Curves, plot_curves, plot_traces
-from specklekit.report import Section
-from specklekit.series import WARM_UP, recall
-from specklekit.setup import open_backend
+from specklekit.io.files import empty_folder
+from specklekit.io.setup import open_backend
+from specklekit.learning.series import WARM_UP, recall
+from specklekit.reports.page import Section
+from specklekit.reports.plots import Curves, plot_curves, plot_traces
 from specklekit.studies import laser
 from specklekit.studies.findings import Claim, Findings
 from specklekit.studies.sweep import spread_text

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from devices.storage import versions
-from specklekit.files import to_json
-from specklekit.report import Section, Table, render
+from specklekit.io.files import to_json
+from specklekit.reports.page import Section, Table, render
 
 
 @dataclass(frozen=True)

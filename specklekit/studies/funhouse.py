@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from specklekit.corpus import read_corpus
+from specklekit.io.corpus import read_corpus
+from specklekit.learning.text import Span, TextTask
 from specklekit.studies.points import Point, Result, Store
-from specklekit.text import Span, TextTask
 
 READOUTS = "ridge", "logistic"
 WINDOWS = range(1, 11)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from specklekit.plots import plot_curves
-from specklekit.report import Section, Table
+from specklekit.reports.page import Section, Table
+from specklekit.reports.plots import plot_curves
 from specklekit.studies.findings import Claim, Findings
 from specklekit.studies.funhouse import BITS, DEPTHS, DRIFTS, PHOTONS, READOUTS, WIDTHS, WINDOWS, Funhouse
 from specklekit.studies.points import open_store

@@ -8,18 +8,18 @@ from typing import Any, ClassVar, Literal
 from calibration.rank import check_rank
 from calibration.speckle import measure_speckle
 from optics.backend import Backend
-from optics.encoding import Emphasis
-from optics.networks import EchoStateNetwork, MaxPlusReservoir
-from optics.reservoir import OpticalReservoir
+from optics.layers.encoding import Emphasis
+from optics.reservoirs.networks import EchoStateNetwork, MaxPlusReservoir
+from optics.reservoirs.reservoir import OpticalReservoir
 from optics.rows import Array
 from optics.settings import Settings
-from specklekit.corpus import ALPHABET, read_corpus
-from specklekit.inputs import read_array, read_training
-from specklekit.model import FitSettings
-from specklekit.scoring import ReadoutName
-from specklekit.series import forecast
-from specklekit.text import Span, TextTask
-from specklekit.tuning import tune_text
+from readout.scoring import ReadoutName
+from specklekit.io.corpus import ALPHABET, read_corpus
+from specklekit.io.inputs import read_array, read_training
+from specklekit.learning.model import FitSettings
+from specklekit.learning.series import forecast
+from specklekit.learning.text import Span, TextTask
+from specklekit.learning.tuning import tune_text
 
 
 class Job(Settings):
@@ -103,7 +103,7 @@ class FitJob(Job, FitSettings):
     """A column or an array in the data file."""
 
     def run(self, backend: Backend | None, seed: int) -> dict[str, Any]:
-        from specklekit.fitting import fit_model  # scikit-learn is slow to import
+        from specklekit.learning.fitting import fit_model  # scikit-learn is slow to import
 
         rows = read_training(Path(self.data), str(self.target), labels=self.task == "classification")
         return fit_model(*rows[:2], backend, seed=seed, **self.model_dump(exclude={"data", "target"})).facts

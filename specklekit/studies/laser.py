@@ -9,9 +9,9 @@ import numpy as np
 
 from devices.drivers.extras import import_extra
 from optics.backend import Backend
-from optics.reservoir import OpticalReservoir
+from optics.reservoirs.reservoir import OpticalReservoir
 from optics.rows import Array
-from specklekit.series import Forecast, forecast
+from specklekit.learning.series import Forecast, forecast
 
 BENCH = {"slm": {"shape": [16, 16], "modulation": "phase"}, "camera": {"shape": [16, 16]}}
 

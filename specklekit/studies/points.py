@@ -15,10 +15,10 @@ import joblib
 import threadpoolctl
 
 from devices.drivers.extras import import_extra
-from devices.interfaces import CameraSettings, SLMSettings
+from devices.rig.interfaces import CameraSettings, SLMSettings
 from devices.storage import versions
-from specklekit.files import reading, to_json
-from specklekit.setup import Setup, open_backend
+from specklekit.io.files import reading, to_json
+from specklekit.io.setup import Setup, open_backend
 from specklekit.studies.jobs import JOBS
 
 Result = dict[str, Any]

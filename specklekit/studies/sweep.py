@@ -12,10 +12,10 @@ import numpy as np
 from pydantic import Field
 
 from optics.settings import Settings, dotted
-from specklekit.files import write_csv
-from specklekit.plots import Curves, plot_curves
-from specklekit.report import Table
-from specklekit.setup import Source, read_setup
+from specklekit.io.files import write_csv
+from specklekit.io.setup import Source, read_setup
+from specklekit.reports.page import Table
+from specklekit.reports.plots import Curves, plot_curves
 from specklekit.studies.jobs import JOBS
 from specklekit.studies.points import Point, open_store
 

@@ -1,0 +1,1 @@
+"""Frames on disk: writing, reading and replaying them."""

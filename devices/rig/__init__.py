@@ -1,0 +1,1 @@
+"""Any SLM and camera as a backend: their geometry, and their timing."""

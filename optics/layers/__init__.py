@@ -1,0 +1,1 @@
+"""Encodings of data as patterns, and stacks of intensity layers."""

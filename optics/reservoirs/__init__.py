@@ -1,0 +1,1 @@
+"""Systems with a state, with light and without."""

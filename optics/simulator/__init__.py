@@ -1,0 +1,1 @@
+"""A simulated SLM, light and camera, and their joining into a backend."""

@@ -1,0 +1,1 @@
+"""Learning through the light: estimators, models, text and series."""
