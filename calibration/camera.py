@@ -13,10 +13,12 @@ import numpy as np
 
 from calibration.frames import bad_pixels, dead_pixels, hot_pixels, pick, repeats
 from calibration.report import Report
-from optics.backend import Backend, Series, describe, expose, recording_of
-from optics.exposure import adjustable, black_level_remedy, exposed, exposure_for
+from optics.backend import Backend, Series
+from optics.bench import describe
+from optics.exposure import black_level_remedy, exposure_for
+from optics.patterns import random_patterns
 from optics.rows import Array
-from optics.simulator.modulator import random_patterns
+from optics.transitional import adjustable, expose, exposed, recording_of
 
 _BINS = 100
 _ROUNDING = 1 / 12

@@ -10,10 +10,12 @@ import numpy as np
 from calibration.frames import pair_noise, pick, repeats
 from calibration.report import Report
 from calibration.speckle import flatten
-from optics.backend import Backend, describe, recording_of
-from optics.exposure import exposed, exposure_for
+from optics.backend import Backend
+from optics.bench import describe
+from optics.exposure import exposure_for
+from optics.patterns import random_patterns
 from optics.rows import Array, spread
-from optics.simulator.modulator import random_patterns
+from optics.transitional import exposed, recording_of
 
 MOVED_BELOW = 0.95
 """The correlation with the first frames below which a medium has moved."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optics.backend import Modulation
+from optics.description import Modulation
 from optics.rows import Array
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from calibration.matrix import MatrixReport
 from calibration.report import Report
-from optics.backend import Backend, describe
-from optics.exposure import adjustable, exposed
+from optics.backend import Backend
+from optics.bench import describe
 from optics.rows import Array
+from optics.transitional import adjustable, exposed
 
 _FRAMES = 16
 _AROUND = 4  # pixels each way, over which the background is taken

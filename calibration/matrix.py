@@ -12,11 +12,14 @@ from calibration.report import Report
 from calibration.retrieval import FRAMES_PER_UNKNOWN, retrieve
 from calibration.spectrum import MatrixSpectrum, analyse_matrix
 from calibration.stepping import step_phases
-from optics.backend import Backend, Modulation, describe, recording_of
-from optics.exposure import exposed, exposure_for
+from optics.backend import Backend
+from optics.bench import describe
+from optics.description import Modulation
+from optics.exposure import exposure_for
 from optics.media.medium import check_matrix_size
+from optics.patterns import random_patterns
 from optics.rows import Array
-from optics.simulator.modulator import random_patterns
+from optics.transitional import exposed, recording_of
 
 MAX_SEGMENTS = 16384
 MAX_FRAME_VALUES = 2**31

@@ -16,11 +16,14 @@ from calibration.frames import pair_noise
 from calibration.report import Report
 from calibration.speckle import independent_stride
 from calibration.spectrum import GUARD, largest_singular_value, singular_values
-from optics.backend import Backend, Description, Series, describe, expose, recording_of
-from optics.exposure import exposed, exposure_for
+from optics.backend import Backend, Series
+from optics.bench import describe
+from optics.description import Description
+from optics.exposure import exposure_for
 from optics.layers.encoding import WindowCode
 from optics.layers.stack import IdealMedium
 from optics.rows import Array, LazyRows
+from optics.transitional import expose, exposed, recording_of
 
 CONDITION_FACTOR = 10.0
 MAX_RANK = 20_000

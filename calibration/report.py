@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 
 
+class NotApplicable(ValueError):
+    """This backend cannot have this check, as an ideal camera has no noise. A survey skips only these."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Report:
     causes: tuple[str, ...] = ()
     """What is wrong and its remedy, likeliest first. Empty if the check passed."""
+    notes: tuple[str, ...] = ()
+    """What was left out or taken again, and why each figure that is None was not measured."""
 
     def __post_init__(self) -> None:
         for array in self.arrays().values():

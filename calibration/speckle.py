@@ -8,10 +8,12 @@ from scipy import ndimage, special
 
 from calibration.frames import bad_pixels, pick, repeats
 from calibration.report import Report
-from optics.backend import Backend, Series, describe, expose, recording_of
-from optics.exposure import exposed, exposure_for
+from optics.backend import Backend, Series
+from optics.bench import describe
+from optics.exposure import exposure_for
+from optics.patterns import random_patterns
 from optics.rows import Array, spread
-from optics.simulator.modulator import random_patterns
+from optics.transitional import expose, exposed, recording_of
 
 _ENVELOPE_PX = 16  # the blur that gives the beam's envelope, unless the grains need a wider one
 _VALUES = 2**22  # enough for any figure here

@@ -11,8 +11,8 @@ from scipy.linalg import hadamard
 
 from calibration.estimate import Estimate
 from optics.backend import Backend
+from optics.patterns import random_patterns
 from optics.rows import Array, block_rows, blocks
-from optics.simulator.modulator import random_patterns
 
 _STEPS = np.arange(4, dtype=np.float32) * np.float32(math.pi / 2)
 

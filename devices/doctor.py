@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from devices.rig.rig import Rig
-from optics.backend import Backend, Series, describe, expose
-from optics.exposure import black_level_remedy, exposed, exposure_for
+from optics.backend import Backend, Series
+from optics.bench import describe
+from optics.exposure import black_level_remedy, exposure_for
+from optics.patterns import random_patterns
 from optics.rows import Array, Rows, spread
-from optics.simulator.modulator import random_patterns
+from optics.transitional import expose, exposed
 
 _WAITS_S = 0.0, 0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75
 _SETTLED_S = 1.0

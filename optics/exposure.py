@@ -1,60 +1,16 @@
 """Choosing an exposure once, and holding it."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TypeGuard
 
 import numpy as np
 
-from optics.backend import Backend, Description, Series, describe, expose
+from optics.backend import Backend, Series
+from optics.bench import Bench
+from optics.description import Description
 from optics.rows import Array, Rows, block_rows, spread
 
 _SAMPLE = 64  # patterns that a search looks at
 _AIM, _LEAST, _MOST = 0.7, 0.6, 0.8  # of the range of counts, for the brightest good pixel
-
-
-class Adjustable:
-    """A backend whose exposure can be set. ``exposure_s`` is None until someone has chosen it."""
-
-    exposure_range_s = (1e-12, 1.0)
-    """The range in which a search may choose."""
-    _exposure_s: float | None = None
-
-    @property
-    def exposure_s(self) -> float | None:
-        return self._exposure_s
-
-    @exposure_s.setter
-    def exposure_s(self, seconds: float | None) -> None:
-        if seconds is not None and not 0 < seconds <= 3600:
-            raise ValueError(f"exposure_s must be above 0 and at most 3600, not {seconds}")
-        self._exposure_s = None if seconds is None else float(seconds)
-
-    @property
-    def effective_exposure_s(self) -> float:
-        """What `acquire` uses: the chosen exposure, or 1 ms while there is none."""
-        return self._exposure_s or 1e-3
-
-
-def adjustable(backend: object) -> TypeGuard[Adjustable]:
-    """Whether this backend's frames depend on an exposure that can be set."""
-    return isinstance(backend, Adjustable) and getattr(backend, "bit_depth", None) is not None
-
-
-@contextmanager
-def exposed(backend: Backend, exposure_s: float | None) -> Iterator[None]:
-    """Hold an exposure for a while, then put the old one back. None changes nothing."""
-    if exposure_s is None:
-        yield
-        return
-    if not adjustable(backend):
-        raise ValueError("this backend has no exposure that can be set")
-    before, backend.exposure_s = backend.exposure_s, exposure_s
-    try:
-        yield
-    finally:
-        backend.exposure_s = before
 
 
 def exposure_for(backend: Backend, patterns: Rows, *, afresh: bool = False) -> float | None:
@@ -62,8 +18,9 @@ def exposure_for(backend: Backend, patterns: Rows, *, afresh: bool = False) -> f
 
     The search puts the brightest good pixel of a sample of the patterns just under 80 % of saturation.
     """
-    control, description = backend, describe(backend)
-    if not adjustable(control) or description.saturation is None:
+    control = Bench.of(backend)
+    description = control.describe()
+    if not control.adjustable or description.saturation is None:
         return None
     if control.exposure_s is not None and not afresh:
         return control.exposure_s
@@ -72,8 +29,7 @@ def exposure_for(backend: Backend, patterns: Rows, *, afresh: bool = False) -> f
     span = description.saturation - description.black_level
 
     def fill(seconds: float, count: int = _SAMPLE) -> Array:
-        with exposed(backend, seconds):
-            frames = expose(backend, sample[:count], Series.EXPOSURE)
+        frames = control.expose(sample[:count], seconds, series=Series.EXPOSURE)
         return np.asarray(np.subtract(frames, description.black_level, dtype=np.float32) / span)
 
     stuck = fill(shortest, 8).min(axis=0) > _MOST

@@ -12,7 +12,9 @@ from devices.errors import DeviceError
 from devices.recording.reader import Recording
 from devices.recording.recorder import record
 from devices.rig.interfaces import SLM, Camera
-from optics.backend import Backend, Description, describe
+from optics.backend import Adjustable, Backend, Clocked, Described, Streaming
+from optics.bench import Bench, describe
+from optics.description import Description
 from optics.layers.encoding import ValueCode, WindowCode
 from optics.layers.stack import Layer, Stack
 from optics.reservoirs.feedback import Bank, DelayBuffer, SineBit
@@ -23,6 +25,7 @@ from specklekit.io.corpus import read_corpus, to_symbols
 from specklekit.io.emulation import emulate
 from specklekit.io.exports import export
 from specklekit.io.models import load_model, save_model
+from specklekit.io.plugins import load_plugin
 from specklekit.io.setup import open_backend
 from specklekit.learning.model import Model
 from specklekit.learning.series import forecast, recall
@@ -34,11 +37,15 @@ from specklekit.studies.sweep import sweep
 
 __all__ = [
     "SLM",
+    "Adjustable",
     "Backend",
     "Bank",
+    "Bench",
     "Camera",
     "CameraReport",
+    "Clocked",
     "DelayBuffer",
+    "Described",
     "Description",
     "DeviceError",
     "DriftReport",
@@ -55,6 +62,7 @@ __all__ = [
     "SineBit",
     "SpeckleReport",
     "Stack",
+    "Streaming",
     "TextResult",
     "TextTask",
     "ValueCode",
@@ -72,6 +80,7 @@ __all__ = [
     "gate_patterns",
     "load_calibration",
     "load_model",
+    "load_plugin",
     "matrix_overlap",
     "measure_camera",
     "measure_drift",

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from optics.backend import Backend, describe
-from optics.exposure import Adjustable
+from optics.backend import Backend
+from optics.bench import Bench
 from optics.rows import Array, LazyRows, Rows, spread
 
 USUAL_INTERVAL = 500
@@ -14,9 +14,9 @@ USUAL_INTERVAL = 500
 
 def usual_interval(backend: Backend, frames: int) -> int:
     """Long runs are probed on a rig and on a simulator that drifts. 0 is no probes."""
-    about = describe(backend)
-    steady = about.medium is not None and "decorrelation_s" not in about.setup.get("medium", {})
-    return USUAL_INTERVAL if isinstance(backend, Adjustable) and not steady and frames > USUAL_INTERVAL else 0
+    bench = Bench.of(backend)
+    can_move = (bench.adjustable or bench.keeps_time) and not bench.describe().still
+    return USUAL_INTERVAL if can_move and frames > USUAL_INTERVAL else 0
 
 
 def probe_pattern(patterns: Rows) -> Array:

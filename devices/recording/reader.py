@@ -10,10 +10,10 @@ from typing import Any
 import h5py
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
 
 from devices.recording.probes import Schedule
-from optics.backend import Closing, Description
+from optics.backend import Closing
+from optics.description import read_description
 from optics.rows import Array, LazyRows, Rows, block_rows, blocks
 
 FORMAT_VERSION = 1
@@ -63,7 +63,7 @@ class Recording(Closing):
             raise ValueError(f"{self.path} has format version {version}: upgrade specklekit to read it")
 
     def _read_header(self, file: Any) -> None:
-        self.description = about = TypeAdapter(Description).validate_python(json.loads(file.attrs["backend"]))
+        self.description = about = read_description(json.loads(file.attrs["backend"]))
         self.versions: dict[str, str] = json.loads(file.attrs["versions"])
         self.series, self.patterns_crc32 = int(file.attrs["series"]), int(file.attrs["patterns_crc32"])
         self.count, self.planned = int(file["count"][()]), len(file["patterns"])

@@ -25,9 +25,12 @@ from devices.recording.reader import FORMAT_VERSION, Recording, row_blocks, runs
 from devices.recording.sameness import check_same_bench
 from devices.recording.writer import Writer
 from devices.storage import as_attribute, create_hdf5, new_file, versions
-from optics.backend import Backend, check_pattern_shape, checked_patterns, describe
-from optics.exposure import adjustable, exposure_for
+from optics.backend import Backend
+from optics.bench import describe
+from optics.exposure import exposure_for
 from optics.rows import Array, Rows, as_rows
+from optics.transitional import adjustable
+from optics.validation import check_pattern_shape, checked_patterns
 
 
 def record(

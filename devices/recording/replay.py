@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from devices.recording.reader import Recording, row_blocks, runs
-from optics.backend import Block, Closing, Description, checked_patterns
+from optics.backend import Block, Closing
+from optics.description import Description
 from optics.rows import Array, Rows, as_rows, block_rows, blocks
+from optics.validation import checked_patterns
 
 
 class MissingFrameError(ValueError, LookupError):
@@ -40,6 +42,9 @@ class Replay(Closing):
 
     def describe(self) -> Description:
         return self.recording.description
+
+    def stored_run(self) -> Recording:
+        return self.recording
 
     def close(self) -> None:
         self.recording.close()

@@ -9,8 +9,10 @@ import numpy as np
 from devices.errors import DeviceError
 from devices.recording.probes import probe_pattern
 from devices.recording.reader import Recording, checksums
-from optics.backend import Backend, Block, as_stored, stream
+from optics.backend import Backend, Block
 from optics.rows import Array, Rows
+from optics.transitional import stream
+from optics.validation import as_stored
 
 _SYNC_EVERY_S = 1.0
 

@@ -1,5 +1,6 @@
 """Any SLM and camera, joined into a backend."""
 
+import dataclasses
 import itertools
 import math
 import time
@@ -16,17 +17,19 @@ from devices.errors import DeviceError
 from devices.rig.clock import wait_until
 from devices.rig.interfaces import CameraSettings, SLMSettings
 from devices.rig.lag import BURST, count_stale
-from optics.backend import Block, Closing, Description, as_stored, check_pattern_shape, checked_frames, checked_patterns
-from optics.exposure import Adjustable
+from optics.backend import Block, Closing
+from optics.description import Description
+from optics.patterns import level_index, random_patterns
 from optics.rows import Array, Rows, as_rows, block_rows, blocks
+from optics.sharing import ExposureControl, in_turns, turn_at
 from optics.simulator.detector import mean_frame
-from optics.simulator.modulator import level_index, random_patterns
+from optics.validation import as_stored, check_pattern_shape, checked_frames, checked_patterns
 
 _ASSUMED_LAG = 4  # where there is no light to measure it by: the most that a camera library is known to hold
 _LAG_SETTLE_S = 0.3  # so that a slow panel is not taken for a late camera
 
 
-class Rig(Adjustable, Closing):
+class Rig(ExposureControl, Closing):
     """Owns settling, exposure, region, averaging, macro-pixels and the grey table, so that drivers stay thin.
 
     A frame is exposed only after its own pattern has settled. It is read while the next pattern goes up.
@@ -69,16 +72,30 @@ class Rig(Adjustable, Closing):
         raise TypeError("a rig cannot be copied or sent to another process: use n_jobs=1")
 
     def describe(self) -> Description:
-        self._set_exposure(self.effective_exposure_s)
+        with turn_at(self):
+            self._set_exposure(self.effective_exposure_s)
+            asked_s, actual_s = self._asked_s, self._actual_s
         local = {"port", "timeout_s"}  # these may change between runs on one bench
         slm, camera = (
             part.model_dump(mode="json", exclude_none=True, exclude=local)
             for part in (self._slm_settings, self._camera_settings)
         )
         slm |= {"settle_s": self.settle_s, "segment_px": list(self._grid.cell), "origin": list(self._grid.origin)}
-        camera |= {"exposure_s": self._asked_s, "origin": list(self._region.origin)}
-        known = {"saturation": self._saturation, "dtype": self._dtype, "exposure_s": self._actual_s}
-        return Description.of(self, **known, setup={"slm": slm, "camera": camera})
+        camera |= {"exposure_s": asked_s, "origin": list(self._region.origin)}
+        return dataclasses.replace(
+            Description.of(self),
+            saturation=self._saturation,
+            dtype=self._dtype,
+            exposure_s=actual_s,
+            setup={"slm": slm, "camera": camera},
+            levels=len(self._greys),
+            grey_table=self._slm_settings.grey_table,
+            segment_px=self._grid.cell,
+            slm_origin=self._grid.origin,
+            camera_origin=self._region.origin,
+            gain_db=camera.get("gain_db"),
+            average=self._camera_settings.average,
+        )
 
     def acquire(self, patterns: ArrayLike) -> Array:
         shown = checked_patterns(patterns, self.input_shape, self.modulation)
@@ -89,7 +106,9 @@ class Rig(Adjustable, Closing):
 
     def stream(self, patterns: Rows, start: int = 0, series: int = 0) -> Iterator[Block]:
         """One frame at a time, with the Unix time at which its exposure ended."""
-        patterns = as_rows(patterns)
+        return in_turns(self, self._steps(as_rows(patterns), start))
+
+    def _steps(self, patterns: Rows, start: int) -> Iterator[Block]:
         check_pattern_shape(patterns.shape, self.input_shape)
         size = block_rows(math.prod(self.input_shape))
         checked = (

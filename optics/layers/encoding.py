@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from pydantic import Field
 
-from optics.backend import Backend, Modulation
+from optics.backend import Backend
+from optics.description import Modulation
 from optics.rows import Array
 from optics.settings import Settings
 

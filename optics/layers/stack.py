@@ -1,5 +1,6 @@
 """Intensity layers, each of which shows the last one's frame as its pattern."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +8,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from optics.backend import Backend, Description, Modulation, checked_frames
-from optics.exposure import exposed, exposure_for
+from optics.backend import Backend
+from optics.description import Description, Modulation
+from optics.exposure import exposure_for
 from optics.kernels.product import snap, squared_product
 from optics.layers.encoding import Encoding, Scaled, ValueCode, WindowCode
 from optics.layers.pairs import PairTable
 from optics.media.medium import MAX_MATRIX_ENTRIES, as_fields, gaussian_planes
 from optics.media.transmission import fingerprint
+from optics.patterns import phasors
 from optics.rows import Array, Rows, as_rows, block_rows, blocks, spread
-from optics.simulator.modulator import phasors
+from optics.transitional import exposed
+from optics.validation import checked_frames
 
 MAX_DEPTH = 64
 _FIT_ROWS = 256  # frames from which the next layer's encoding is learnt
@@ -39,8 +43,11 @@ class IdealMedium:
         self._offset = np.zeros_like(self._planes[0])
 
     def describe(self) -> Description:
-        return Description.of(
-            self, medium=fingerprint(self._planes[0], self._planes[-1]), setup={"seed": self.seed, "optics": "ideal"}
+        return dataclasses.replace(
+            Description.of(self),
+            still=True,
+            medium=fingerprint(self._planes[0], self._planes[-1]),
+            setup={"seed": self.seed, "optics": "ideal"},
         )
 
     def acquire(self, patterns: Array) -> Array:

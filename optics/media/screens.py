@@ -10,8 +10,9 @@ from optics.kernels.compiled import THREADS, in_parallel, kernel
 from optics.kernels.product import Floats
 from optics.media.medium import smooth
 from optics.media.transmission import fingerprint
+from optics.patterns import phasors
 from optics.rows import Array
-from optics.simulator.modulator import Modulator, phasors
+from optics.simulator.modulator import Modulator
 
 MAX_GRID_POINTS = 2**26
 _LEAST_GRID = 128

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optics.backend import Backend, describe
+from optics.backend import Backend
+from optics.bench import describe
 from optics.exposure import exposure_for
 from optics.kernels.product import Floats
 from optics.layers.encoding import show_levels

@@ -1,25 +1,26 @@
 """A modulator, a medium and a camera, joined into a backend."""
 
+import dataclasses
 import functools
 import math
-import threading
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optics.backend import Block, Closing, Description, Series, check_pattern_shape, checked_patterns
-from optics.exposure import Adjustable
+from optics.backend import Block, Closing, Series
+from optics.description import Description, physics_of
 from optics.kernels.noise import frame_normals
 from optics.kernels.product import Floats
 from optics.media.medium import Measured, Medium, as_planes, check_matrix_size, gaussian_planes, smooth
 from optics.media.transmission import Drifting, Mode, Transmission
 from optics.rows import Array, Rows, as_rows, block_rows, blocks
+from optics.sharing import ExposureControl, turn_at
 from optics.simulator.detector import Detector, IdealCamera, mean_frame
 from optics.simulator.modulator import Modulator
+from optics.validation import check_pattern_shape, checked_patterns
 
 _MEDIUM, _SENSOR, _NOISE, _REFERENCE = range(4)  # what a seed is used for
-_COUNTER = threading.Lock()  # two threads that call `acquire` at once must not draw the same noise
 
 
 @functools.lru_cache
@@ -28,7 +29,7 @@ def _noise_key(seed: int, series: int, exposure: int) -> np.uint64:
     return np.uint64(sequence.generate_state(1, np.uint64)[0])
 
 
-class Simulator(Adjustable, Closing):
+class Simulator(ExposureControl, Closing):
     """Speckle on a simulated camera. Its noise depends on seed, series, frame and pixel, and nothing else.
 
     ``clock_s`` is the simulated time of the next `acquire`, which moves it on. Add to it to let time pass.
@@ -106,14 +107,14 @@ class Simulator(Adjustable, Closing):
     def acquire(self, patterns: ArrayLike) -> Array:
         """One frame for each pattern, with noise that no earlier call had."""
         shown = checked_patterns(patterns, self.input_shape, self.modulation)
-        with _COUNTER:
+        with turn_at(self):
             first, self.acquired = self.acquired, self.acquired + len(shown)
             period_s = self._period_s
             began_s, self.clock_s = self.clock_s, self.clock_s + len(shown) * period_s
-        times_s = np.arange(len(shown), dtype=float) * period_s + began_s
-        frames = np.empty((len(shown), *self.frame_shape), self._dtype)
-        for rows in blocks(len(shown), self._block_rows):
-            self._expose(shown[rows], times_s[rows], Series.ACQUIRE, first + rows.start, frames[rows])
+            times_s = np.arange(len(shown), dtype=float) * period_s + began_s
+            frames = np.empty((len(shown), *self.frame_shape), self._dtype)
+            for rows in blocks(len(shown), self._block_rows):
+                self._expose(shown[rows], times_s[rows], Series.ACQUIRE, first + rows.start, frames[rows])
         return frames
 
     def stream(self, patterns: Rows, start: int = 0, series: int = 0) -> Iterator[Block]:
@@ -123,8 +124,9 @@ class Simulator(Adjustable, Closing):
         for rows in blocks(patterns.shape[0], self._block_rows, start):
             shown = checked_patterns(patterns[rows], self.input_shape, self.modulation)
             frames = np.empty((len(shown), *self.frame_shape), self._dtype)
-            times_s = np.arange(rows.start, rows.stop) * self._period_s
-            self._expose(shown, times_s, series, rows.start, frames)
+            with turn_at(self):
+                times_s = np.arange(rows.start, rows.stop) * self._period_s
+                self._expose(shown, times_s, series, rows.start, frames)
             yield Block(frames, times_s)
 
     def describe(self) -> Description:
@@ -133,8 +135,17 @@ class Simulator(Adjustable, Closing):
         exposure_s = None if self.bit_depth is None else self.effective_exposure_s
         if exposure_s:
             setup["camera"] |= {"exposure_s": exposure_s, "black_level": self.black_level}
-        known = {"dtype": self._dtype, "exposure_s": exposure_s, "medium": self._modes[0].identity}
-        return Description.of(self, **known, setup={"seed": self.seed} | setup)
+        return dataclasses.replace(
+            Description.of(self),
+            dtype=self._dtype,
+            exposure_s=exposure_s,
+            medium=self._modes[0].identity,
+            setup={"seed": self.seed} | setup,
+            levels=self.slm.levels,
+            average=self._average,
+            still=self.medium.decorrelation_s is None,
+            physics=physics_of(self.seed, parts),
+        )
 
     def _expose(self, patterns: Array, times_s: Array, series: int, first: int, frames: Array) -> None:
         out = frames.reshape(len(frames), self._pixels)

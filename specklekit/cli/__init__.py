@@ -1,5 +1,6 @@
 """The command line. Commands import the library inside their bodies, so that ``--help`` answers at once."""
 
+import argparse
 import io
 import sys
 from typing import Annotated
@@ -7,26 +8,13 @@ from typing import Annotated
 import typer
 
 from devices.errors import DeviceError
-from specklekit.cli import bench, calibrate, data, record, reproduce, study
+from specklekit.cli import bench, calibrate, data, lab, language, record, reproduce, study
 from specklekit.cli.console import say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    study.demo,
-    bench.init,
-    record.acquire,
-    record.info,
-    record.export,
-    data.fit,
-    data.predict,
-    study.text,
-    reproduce.sweep,
-    bench.ports,
-    bench.doctor,
-    bench.emulate,
-    bench.lab,
-):
-    app.command()(command)
+for group in (study, bench, record, data, language, lab):
+    app.add_typer(group.app)
+app.command()(reproduce.sweep)
 app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(reproduce.app, name="reproduce")
 
@@ -42,6 +30,10 @@ def _version(asked: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE.py", help="Load your own media, drivers or checks. It may follow any command."),
+    ] = None,
 ) -> None:
     """Compute with scattered light: simulate a set-up, record it, verify its rank, train readouts.
 
@@ -53,7 +45,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows could not carry every label
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        app(prog_name="specklekit")
+        app(_load_plugins(sys.argv[1:]), prog_name="specklekit")
     except DeviceError as error:
         _fail(str(error), 3)
     except OSError as error:
@@ -62,6 +54,18 @@ def main() -> None:
         _fail(f"out of memory. {error}", 2)
     except ValueError as error:
         _fail(str(error), 2)
+
+
+def _load_plugins(arguments: list[str]) -> list[str]:
+    """Load each ``--plugin``, wherever it stands, and return the other arguments. A plug-in can add a command."""
+    parser = argparse.ArgumentParser("specklekit", add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugin", action="append", default=[])
+    found, others = parser.parse_known_args(arguments)
+    for path in found.plugin:
+        from specklekit.io.plugins import load_plugin
+
+        load_plugin(path)
+    return others if found.plugin else arguments
 
 
 def _fail(message: str, status: int) -> None:

@@ -1,6 +1,5 @@
-"""``init``, ``ports``, ``doctor``, ``emulate`` and ``lab``."""
+"""``init``, ``ports``, ``doctor`` and ``emulate``."""
 
-import contextlib
 import dataclasses
 import signal
 import threading
@@ -11,6 +10,8 @@ from typing import Annotated
 import typer
 
 from specklekit.cli.console import Json, duration, say, show
+
+app = typer.Typer()
 
 Setup = Annotated[Path, typer.Argument(help="A set-up file.")]
 
@@ -24,6 +25,7 @@ class Preset(StrEnum):
     lab = "lab"
 
 
+@app.command()
 def init(
     path: Annotated[Path, typer.Argument(help="The new set-up file.")] = Path("setup.toml"),
     preset: Annotated[Preset, typer.Option(help="The first four are simulated.")] = Preset.binary,
@@ -37,6 +39,7 @@ def init(
     say(f"Wrote {path}. Next: specklekit doctor {path}")
 
 
+@app.command()
 def ports(as_json: Json = False) -> None:
     """List the serial ports, and the driver that suits each."""
     from devices.link.port import serial_ports
@@ -46,6 +49,7 @@ def ports(as_json: Json = False) -> None:
     show({"ports": found}, as_json, table if found else "No serial ports. Is the cable one that carries data?")
 
 
+@app.command()
 def doctor(
     setup: Setup,
     patterns: Annotated[Path | None, typer.Option(help="Judge light and time for the patterns in this file.")] = None,
@@ -72,6 +76,7 @@ def doctor(
     raise typer.Exit(0 if checkup.passed else 1)
 
 
+@app.command()
 def emulate(
     setup: Setup,
     write_setup: Annotated[Path, typer.Option(help="Write the set-up that drives this bench here.")],
@@ -102,28 +107,3 @@ def emulate(
         wires = bench.slm, bench.camera
         damaged, packets = sum(wire.damaged for wire in wires), sum(wire.packets for wire in wires)
         say(f"{bench.table.exposures:,} exposures; {damaged:,} of {packets:,} packets damaged")
-
-
-def lab(
-    setup: Annotated[Path | None, typer.Argument(help="A set-up file. [default: a simulated bench]")] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 5006,
-    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
-) -> None:
-    """Watch the bench live in a browser, and play with feedback. Runs until interrupted."""
-    import webbrowser
-
-    from devices.drivers.extras import import_extra
-    from specklekit.io.setup import parse_setup, read_setup
-    from specklekit.lab.live import SETUP, LiveBench
-
-    def ready(address: str) -> None:
-        say(f"The page is at {address}\nCtrl-C stops it.")
-        if browser:
-            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-
-    import_extra("bokeh", "lab")
-    from specklekit.lab.server import serve
-
-    parse_setup(content := read_setup(setup or SETUP), setup or SETUP)
-    with contextlib.suppress(KeyboardInterrupt):
-        serve(LiveBench(content), port, ready, threading.Event())

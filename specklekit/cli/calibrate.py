@@ -36,7 +36,7 @@ def _run(
 ) -> None:
     """Measure the backend, or analyse the file; then store, draw, print and exit."""
     from devices.storage import require_new, versions
-    from optics.backend import describe
+    from optics.bench import describe
     from specklekit.io.calibrations import save_calibration
     from specklekit.io.setup import open_backend
     from specklekit.reports.verdicts import view

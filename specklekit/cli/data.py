@@ -11,9 +11,12 @@ import typer
 
 from specklekit.cli.console import Decimal, Header, Json, Separator, SkipRows, layout, progress, say, show
 
+app = typer.Typer()
+
 Data = Annotated[Path, typer.Argument(help="A table, .npy, .npz, .mat, TIFF, a folder of images, or a recording.")]
 
 
+@app.command()
 def fit(
     data: Data,
     target: Annotated[
@@ -78,6 +81,7 @@ def fit(
     show(facts | {"model": str(output), "setup": model.bench.setup}, as_json, heading, table, f"Model: {output}")
 
 
+@app.command()
 def predict(
     model: Annotated[Path, typer.Argument(help="A file that `fit` wrote.")],
     data: Data,

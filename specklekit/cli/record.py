@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from optics.backend import Backend
     from optics.rows import Rows
 
+app = typer.Typer()
+
 
 def record_with_progress(
     backend: "Backend", patterns: "Rows", path: Path, resume: bool, series: int = 0, probe_every: int | None = None
@@ -30,6 +32,7 @@ def record_with_progress(
         raise
 
 
+@app.command()
 def acquire(
     setup: Annotated[Path, typer.Argument(help="A set-up file, or a recording to replay.")],
     patterns: Annotated[Path, typer.Argument(help="An array file, a table with a row for each, or images.")],
@@ -56,6 +59,7 @@ def acquire(
     _summarise(output, as_json, verify=False)
 
 
+@app.command()
 def info(
     recording: Annotated[Path, typer.Argument(help="A recording, finished or still being written.")],
     verify: Annotated[bool, typer.Option(help="Check every frame against its checksum.")] = True,
@@ -65,6 +69,7 @@ def info(
     _summarise(recording, as_json, verify)
 
 
+@app.command()
 def export(
     recording: Annotated[Path, typer.Argument(help="A recording.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The new file: .h5, .tif or .npz.")],

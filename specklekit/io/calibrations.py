@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from calibration.camera import CameraReport
 from calibration.drift import DriftReport
@@ -17,9 +16,10 @@ from calibration.rank import RankReport
 from calibration.report import Report
 from calibration.speckle import SpeckleReport
 from calibration.spectrum import MatrixSpectrum
-from devices.recording.sameness import difference
 from devices.storage import as_attribute, create_hdf5, new_file, versions
-from optics.backend import Backend, Description, describe
+from optics.backend import Backend
+from optics.bench import describe
+from optics.description import difference, read_description
 from specklekit.io.files import stored_result
 
 FORMAT_VERSION = 1
@@ -44,8 +44,8 @@ def load_calibration(path: str | os.PathLike[str], backend: Backend | None = Non
         summary, about = json.loads(file.attrs["summary"]), json.loads(file.attrs["backend"])
         values = {key: tuple(value) if isinstance(value, list) else value for key, value in summary.items()}
         values |= {name: item[()] for name, item in file.items()}
-        report = kind(**{field.name: values[field.name] for field in dataclasses.fields(kind)})
-        stored = TypeAdapter(Description).validate_python(about) if about else None
+        report = kind(**{field.name: values[field.name] for field in dataclasses.fields(kind) if field.name in values})
+        stored = read_description(about) if about else None
     if backend and not stored:
         raise ValueError(f"{path} does not say which bench it was made on")
     if backend and stored and (change := difference(stored, describe(backend))):

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from devices.recording.sameness import Witness
 from devices.storage import as_attribute, create_hdf5, new_file, versions
-from optics.backend import Description
+from optics.description import read_description
 from optics.layers.encoding import Scaled, ValueCode
+from optics.witness import Witness
 from readout.model import LinearModel
 from specklekit.io.files import stored_result
 from specklekit.learning.model import Model, Stage
@@ -40,7 +39,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     with stored_result(Path(path), "model", FORMAT_VERSION) as file:
-        about, bench = json.loads(file.attrs["model"]), TypeAdapter(Description).validate_python
+        about, bench = json.loads(file.attrs["model"]), read_description
         parts = {
             name: _PARTS[group.attrs["part"].decode()](
                 **json.loads(group.attrs["fields"]), **{k: v[()] for k, v in group.items()}

@@ -19,11 +19,13 @@ from calibration.rank import largest_gate
 from calibration.report import Report
 from calibration.speckle import analyse_speckle
 from devices.errors import DeviceError
-from optics.backend import OpenBackend, describe
-from optics.exposure import adjustable, exposure_for
+from optics.backend import OpenBackend
+from optics.bench import describe
+from optics.exposure import exposure_for
+from optics.patterns import random_patterns
 from optics.rows import Array
-from optics.simulator.modulator import random_patterns
 from optics.simulator.simulator import Simulator
+from optics.transitional import adjustable
 from specklekit.io.setup import open_backend, parse_setup
 from specklekit.reports.verdicts import view
 

@@ -7,9 +7,11 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from devices.recording.reader import Recording
-from devices.recording.sameness import Witness
-from optics.backend import Backend, recording_of
+from optics.backend import Backend
+from optics.bench import Bench
 from optics.rows import Array, LazyRows, block_rows, blocks, spread
+from optics.transitional import recording_of
+from optics.witness import Witness
 from readout.estimators import LogisticReadout, RidgeReadout, RidgeRegressor
 from readout.scratch import scratch_array
 from specklekit.learning.estimators import OpticalFeatures
@@ -53,7 +55,11 @@ def fit_model(
         stack = _stack(inputs[train], backend, chosen, seed)
         stages, first, features = stages_of(stack.layers), stack.layers[0], scratch_array(len(y), stack.width)
         bench, live = stages[0].bench, not recording_of(backend)
-        witness = Witness.of_layer(first, first.encoding(spread(inputs, 64))) if live and not bench.medium else None
+        witness = (
+            Witness.take(Bench.of(first.backend), first.encoding(spread(inputs, 64)), first.exposure_s)
+            if live and not bench.medium
+            else None
+        )
         for rows in blocks(
             len(y), block_rows(stack.width)
         ):  # in shuffled order, or drift could tell sorted labels apart

@@ -9,14 +9,16 @@ import numpy as np
 from pydantic import Field
 
 from devices.recording.reader import Recording
-from devices.recording.sameness import Witness, difference
-from optics.backend import Backend, Description, describe, recording_of
-from optics.exposure import exposed
+from optics.backend import Backend
+from optics.bench import Bench, describe
+from optics.description import Description, difference
 from optics.layers.encoding import ValueEncoding
 from optics.layers.stack import IdealMedium, Layer, Stack
 from optics.rows import Array, block_rows, blocks
 from optics.settings import Settings
 from optics.simulator.simulator import Simulator
+from optics.transitional import exposed, recording_of
+from optics.witness import Witness
 from readout.metrics import softmax
 from readout.model import LinearModel
 from readout.samples import MAX_FEATURES
@@ -117,7 +119,7 @@ class Model:
             for stage, now in zip(self.stages, stages_of(layers), strict=True):
                 _require_same(stage.bench, now.bench)
             if self.witness and backend and not recording_of(backend):
-                self.witness.check(Witness.of_layer(layers[0], self.witness.patterns[:32]))
+                self.witness.check(self.witness.again(Bench.of(backend), layers[0].exposure_s))
             if isinstance(backends[0], Simulator):
                 backends[0].acquired = max(backends[0].acquired, _UNUSED_FRAME)
             yield Stack(layers, len(self.readout.weights))

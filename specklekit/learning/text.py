@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from devices.storage import versions
-from optics.backend import Backend, Series, describe, expose
-from optics.exposure import adjustable, exposed
+from optics.backend import Backend, Series
+from optics.bench import describe
 from optics.layers.encoding import WindowCode
 from optics.layers.stack import Stack
 from optics.reservoirs.reservoir import Reservoir
 from optics.rows import Array, LazyRows, block_rows, blocks
+from optics.transitional import adjustable, expose, exposed
 from readout.model import LinearModel
 from readout.ngram import Grams
 from readout.samples import MAX_FEATURES

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from optics.backend import Backend, recording_of
+from optics.backend import Backend
 from optics.layers.encoding import WindowCode
+from optics.transitional import recording_of
 from readout.scoring import ReadoutName
 from specklekit.io.corpus import ALPHABET
 from specklekit.learning.text import TextTask

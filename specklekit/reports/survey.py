@@ -13,7 +13,8 @@ from calibration.rank import largest_gate
 from calibration.report import Report
 from calibration.speckle import measure_speckle
 from devices.storage import versions
-from optics.backend import Backend, describe
+from optics.backend import Backend
+from optics.bench import describe
 from specklekit.io.calibrations import save_calibration
 from specklekit.io.files import empty_folder, to_json, to_toml, write_new
 from specklekit.reports.page import Section, render

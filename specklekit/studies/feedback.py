@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from optics.backend import Backend, describe
+from optics.backend import Backend
+from optics.bench import describe
 from optics.reservoirs.feedback import READ_AT, Bank, DelayBuffer, SineBit
 from optics.reservoirs.reservoir import Reservoir
 from optics.rows import Array
