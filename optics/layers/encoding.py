@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
-from pydantic import Field
 
 from optics.backend import Backend
 from optics.description import Modulation
+from optics.layers.window_code import Emphasis as Emphasis
+from optics.layers.window_code import WindowCode as WindowCode
 from optics.rows import Array
-from optics.settings import Settings
 
 Encoding = Callable[[Array], Array]
 """(n, ...) data -> (n, *input_shape) patterns."""
@@ -33,84 +33,6 @@ class Panel(NamedTuple):
         if kind in _GREY:
             return cls((1, columns + 1 + columns // 16), "phase" if kind == "phase" else "amplitude")
         return cls((1, columns if kind == "threshold" else _BITS * columns), "binary")
-
-
-class Emphasis(Settings):
-    """How bright each symbol of a window is shown, as a field amplitude. The newest has 1."""
-
-    dimming: float = Field(default=1.0, ge=0, le=1)
-    """The factor for each step into the past."""
-    word_dimming: float = Field(default=1.0, ge=0, le=1)
-    """A further factor for whatever lies before a symbol 0, which in text is the space."""
-    reference: float = Field(default=0.0, ge=0, le=1)
-    """The segments that no slot uses, as a static beam."""
-
-    def amplitudes(self, windows: Array) -> Array:
-        later_spaces = np.cumsum(windows[:, ::-1] == 0, axis=1)[:, ::-1] - (windows == 0)
-        by_age = self.dimming ** np.arange(windows.shape[1])[::-1]
-        return np.asarray(by_age * np.where(later_spaces, self.word_dimming, 1), np.float32)
-
-
-class WindowCode:
-    """Shows windows of symbols, (n, window) integers below ``alphabet``, with a slot of the SLM for each place.
-
-    A binary or amplitude SLM lights one group of segments in each slot. The groups are as large as will fit,
-    since dark segments leak. A phase SLM has no "off", so its slots show rows of a Hadamard matrix as 0 and π.
-
-    ``emphasis`` takes the keys of `Emphasis`. To dim a symbol, a binary SLM lights fewer segments of its group, and a
-    phase SLM turns by less than π.
-    """
-
-    def __init__(
-        self, window: int, alphabet: int, shape: tuple[int, int], modulation: Modulation, **emphasis: float
-    ) -> None:
-        if window < 1 or alphabet < 2:
-            raise ValueError(f"need a window of 1 or more and an alphabet of 2 or more, not {window} and {alphabet}")
-        self.window, self.alphabet, self.shape, self.modulation = window, alphabet, shape, modulation
-        self.emphasis = Emphasis.parse(emphasis, "encoding")
-        segments, slot = math.prod(shape), self.slot(alphabet, modulation)
-        if segments < window * slot:
-            raise ValueError(
-                f"a window of {window} symbols out of {alphabet} needs {window * slot} {modulation} segments "
-                f"({slot} a slot), but the SLM has {segments}"
-            )
-        symbols = np.arange(alphabet, dtype=np.uint32)[:, None]
-        if modulation == "phase":
-            places = np.arange(segments // window, dtype=np.uint32) % slot
-            self._codes = np.bitwise_count(symbols & places) % 2 * np.float32(np.pi)
-        else:
-            self._codes = np.eye(alphabet, dtype=np.uint8).repeat(segments // (window * alphabet), axis=1)
-
-    @staticmethod
-    def slot(alphabet: int, modulation: Modulation) -> int:
-        """The fewest segments that show one symbol."""
-        return 1 << (alphabet - 1).bit_length() if modulation == "phase" else alphabet
-
-    def checked(self, windows: Array) -> Array:
-        windows = np.asarray(windows)
-        if windows.shape[1:] != (self.window,) or windows.dtype.kind not in "ui":
-            raise ValueError(f"windows must be integers of shape (n, {self.window}), not {windows.shape}")
-        if windows.size and not 0 <= windows.min() <= windows.max() < self.alphabet:
-            raise ValueError(f"symbols must run from 0 to {self.alphabet - 1}")
-        return windows
-
-    def __call__(self, windows: Array) -> Array:
-        windows, used = self.checked(windows), self.window * self._codes.shape[1]
-        slots, spare = self._codes[windows], np.ones(math.prod(self.shape) - used, np.float32)
-        if self.emphasis.dimming * self.emphasis.word_dimming < 1:
-            slots = self._dimmed(slots, self.emphasis.amplitudes(windows)[..., None])
-        grey = self.modulation == "amplitude" and self.emphasis.reference
-        patterns = np.zeros((len(windows), math.prod(self.shape)), np.float32 if grey else slots.dtype)
-        patterns[:, :used] = slots.reshape(len(windows), used)
-        if self.emphasis.reference and self.modulation != "phase":  # on a phase SLM they are lit anyway
-            patterns[:, used:] = self._dimmed(spare, np.float32(self.emphasis.reference))
-        return patterns.reshape(len(windows), *self.shape)
-
-    def _dimmed(self, codes: Array, amplitude: Any) -> Array:
-        if self.modulation == "binary":
-            lit = codes.cumsum(axis=-1, dtype=np.float32)
-            return np.asarray(codes * (lit - 0.5 < amplitude**2 * lit[..., -1:]))
-        return np.asarray(codes * (amplitude if self.modulation == "amplitude" else np.arcsin(amplitude) * 2 / np.pi))
 
 
 @dataclass(frozen=True, eq=False)
