@@ -8,22 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from calibration.camera import CameraReport
-from calibration.drift import DriftReport
-from calibration.focus import FocusReport
-from calibration.matrix import MatrixReport
-from calibration.rank import RankReport
 from calibration.report import Report
-from calibration.speckle import SpeckleReport
-from calibration.spectrum import MatrixSpectrum
 from devices.storage import as_attribute, create_hdf5, new_file, versions
 from optics.backend import Backend
 from optics.bench import describe
 from optics.description import difference, read_description
+from specklekit.checks import each_check
 from specklekit.io.files import stored_result
 
 FORMAT_VERSION = 1
-_KINDS = CameraReport, DriftReport, FocusReport, MatrixReport, MatrixSpectrum, RankReport, SpeckleReport
 
 
 def save_calibration(report: Report, path: str | os.PathLike[str], backend: Backend | None = None) -> None:
@@ -40,7 +33,7 @@ def save_calibration(report: Report, path: str | os.PathLike[str], backend: Back
 def load_calibration(path: str | os.PathLike[str], backend: Backend | None = None) -> Any:
     """Read a calibration. With a ``backend``, refuse one that was made with other settings."""
     with stored_result(Path(path), "calibration", FORMAT_VERSION) as file:
-        kind: Any = {kind.__name__: kind for kind in _KINDS}[file.attrs["calibration"].decode()]
+        kind: Any = {check.report.__name__: check.report for check in each_check()}[file.attrs["calibration"].decode()]
         summary, about = json.loads(file.attrs["summary"]), json.loads(file.attrs["backend"])
         values = {key: tuple(value) if isinstance(value, list) else value for key, value in summary.items()}
         values |= {name: item[()] for name, item in file.items()}

@@ -25,10 +25,18 @@ def ladder_table(results: "Sequence[TextResult]") -> Table:
 
 @dataclass(frozen=True)
 class Section:
+    """A heading and its text, with a figure and a table if it has them."""
+
     title: str
     text: str
     figure: "Figure | None" = None
     table: Table = ()
+    caption: str = ""
+    """What the figure shows, and how to read it."""
+    header: bool = False
+    """The table's first row names its columns. Otherwise each row's first cell names that row."""
+    causes: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @property
     def image(self) -> str:
@@ -38,10 +46,13 @@ class Section:
         return base64.b64encode(buffer.getvalue()).decode()
 
 
-def render(title: str, passed: bool, verdict: str, sections: Sequence[Section], record: str) -> str:
-    """The page. All text is escaped, and every picture is inside it."""
+def render(title: str, passed: bool, verdict: str, sections: Sequence[Section], record: str, source: str = "") -> str:
+    """The page. All text is escaped, and every picture is inside it.
+
+    ``source`` says in a sentence what was measured, and ``record`` is the JSON from which it can be done again.
+    """
     import jinja2
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader("specklekit.reports"), autoescape=True, trim_blocks=True)
     template = pages.get_template("report.html")
-    return template.render(title=title, passed=passed, verdict=verdict, sections=sections, record=record)
+    return template.render(title=title, passed=passed, verdict=verdict, sections=sections, record=record, source=source)

@@ -1,21 +1,18 @@
 """Figures of results. Each returns a matplotlib figure and touches no global state."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from devices.storage import new_file, require_new
 from optics.rows import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from calibration.camera import CameraReport
-    from calibration.drift import DriftReport
-    from calibration.focus import FocusReport
     from calibration.rank import RankReport
-    from calibration.speckle import SpeckleReport
-    from calibration.spectrum import MatrixSpectrum
     from specklekit.learning.text import TextResult
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9640f", "#8a8f98"
@@ -23,16 +20,47 @@ Curves = dict[str, dict[Any, list[float]]]
 """For each line's name, the values at each x: one for each seed."""
 
 
-def _figure(width: float = 7.5, height: float = 3.8) -> "Figure":
+def new_figure(width: float = 7.5, height: float = 3.8) -> "Figure":
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), dpi=130, layout="constrained")
 
 
-def _axes(figure: "Figure", place: int = 111) -> "Axes":
+def add_axes(figure: "Figure", place: int = 111) -> "Axes":
     axes = figure.add_subplot(place)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
+
+
+def add_legend(figure: "Figure", columns: int = 4) -> None:
+    """One legend above all the panels, where it can cover no curve."""
+    labelled = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        labelled.update(zip(labels, handles, strict=True))
+    if labelled:
+        place = "outside upper center"
+        figure.legend(labelled.values(), labelled.keys(), frameon=False, fontsize="small", loc=place, ncols=columns)
+
+
+def require_plot_path(path: Path | None) -> None:
+    """Refuse a plot that could not be written, before the work that fills it."""
+    require_new(path)
+    if path and path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"the plot {path} must be a .png, .pdf or .svg file")
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    """Write a new file, of the kind that its name tells."""
+    require_plot_path(path)
+    with new_file(path) as draft:
+        figure.savefig(draft, format=path.suffix.lower().removeprefix("."))
+
+
+def plot_spectrum(report: "RankReport") -> "Figure":
+    from specklekit.checks.views import plot
+
+    return plot(report)
 
 
 def plot_curves(*panels: tuple[Curves, str, str]) -> "Figure":
@@ -40,9 +68,9 @@ def plot_curves(*panels: tuple[Curves, str, str]) -> "Figure":
 
     A line whose name begins with "study" is dashed, in the colour of the line before it.
     """
-    figure = _figure(7.5 if len(panels) < 3 else 9, 3.4)
+    figure = new_figure(7.5 if len(panels) < 3 else 9, 3.4)
     for number, (curves, x_label, y_label) in enumerate(panels, 1):
-        axes, lines = _axes(figure, 100 + 10 * len(panels) + number), 0
+        axes, lines = add_axes(figure, 100 + 10 * len(panels) + number), 0
         for name, curve in curves.items():
             known = {x: values for x, values in curve.items() if values}
             places = list(known) if any(isinstance(x, str) for x in known) else sorted(known)
@@ -72,8 +100,8 @@ def _literal(text: str) -> str:
 
 def plot_traces(traces: dict[str, Any], x_label: str, y_label: str, band: float = 0.0) -> "Figure":
     """Values against their step. ``band`` shades that far either side of zero."""
-    figure = _figure(height=3.0)
-    axes = _axes(figure)
+    figure = new_figure(height=3.0)
+    axes = add_axes(figure)
     for name, values in traces.items():
         axes.plot(values, lw=1.2, label=name)
     axes.axhspan(-band, band, color=GREY, alpha=0.15, lw=0)
@@ -82,31 +110,9 @@ def plot_traces(traces: dict[str, Any], x_label: str, y_label: str, band: float 
     return figure
 
 
-def plot_spectrum(report: "RankReport") -> "Figure":
-    """The gate's singular values against the noise floor and the ideal medium's."""
-    figure = _figure()
-    axes, spectrum = _axes(figure), report.spectrum[: int(1.25 * report.expected_rank) + 1]
-    if spectrum.any():
-        ideal = report.ideal_spectrum[: report.expected_rank] * spectrum[0] / report.ideal_spectrum[0]
-        axes.plot(np.arange(len(ideal)) + 1, ideal, color=GREY, lw=4, alpha=0.45, label="ideal medium")
-        axes.plot(np.arange(len(spectrum)) + 1, spectrum, color=BLUE, label="measured")
-        axes.axhline(report.noise_floor, color=ORANGE, label="noise floor")
-        axes.set_yscale("log")
-        axes.set_ylim(report.noise_floor / 10, 2 * max(spectrum[0], report.noise_floor))
-        axes.axhspan(report.noise_floor / 10, report.noise_floor, color=ORANGE, alpha=0.08, lw=0)
-    else:
-        axes.text(0.5, 0.5, "no usable light", ha="center", transform=axes.transAxes)
-    axes.axvline(report.expected_rank, color=GREY, ls=":", label="expected rank")
-    verdict = "passed" if report.passed else "failed"
-    axes.set_title(f"Rank {report.rank} of {report.expected_rank}: {verdict}", loc="left")
-    axes.set(xlabel="index", ylabel="singular value")
-    axes.legend(frameon=False, loc="upper center", ncols=2)
-    return figure
-
-
 def plot_frames(patterns: Array, frames: Array) -> "Figure":
     """Each pattern above its frame."""
-    figure = _figure(height=2.9)
+    figure = new_figure(height=2.9)
     grid = figure.subplots(2, len(frames), squeeze=False)
     for (top, bottom), pattern, frame in zip(grid.T, patterns, frames, strict=True):
         top.imshow(pattern, cmap="gray", interpolation="nearest")
@@ -124,76 +130,8 @@ def plot_ladder(results: "list[TextResult]") -> "Figure":
     bars = [(name, rung["test_bpc"], GREY) for name, rung in results[0].ladder.items()]
     bars += [(f"speckle, {result.config['readout']}", result.test_bpc, BLUE) for result in results]
     names, values, colours = zip(*sorted(bars, key=lambda bar: bar[1]), strict=True)
-    figure = _figure(height=2.9)
-    axes = _axes(figure)
+    figure = new_figure(height=2.9)
+    axes = add_axes(figure)
     axes.bar_label(axes.barh(names, values, color=colours), fmt="%.3f", padding=3)
     axes.set_xlabel("bits per character on the test slice (lower is better)")
-    return figure
-
-
-def plot_camera(report: "CameraReport") -> "Figure":
-    """The photon-transfer curve."""
-    figure = _figure(height=3.2)
-    axes, (level, variance) = _axes(figure), report.curve.T
-    axes.plot(level, variance, ".", color=BLUE, label="measured")
-    gain = report.gain_counts_per_e
-    dark = 0 if report.read_noise_is_limit else (gain * report.read_noise_e) ** 2
-    axes.plot(level, gain * level + dark + 1 / 12, color=ORANGE, lw=1, label="shot noise + dark noise")
-    axes.set(xlabel="mean above black (counts)", ylabel="temporal variance (counts²)")
-    axes.legend(frameon=False)
-    return figure
-
-
-def plot_speckle(report: "SpeckleReport") -> "Figure":
-    """A frame, its intensities against the gamma law, and its autocorrelation."""
-    from scipy import stats
-
-    figure = _figure(9, 2.8)
-    picture, law, grain = figure.add_subplot(131), _axes(figure, 132), _axes(figure, 133)
-    picture.imshow(report.frame[:128, :128], cmap="inferno", interpolation="nearest")
-    picture.set(xticks=[], yticks=[])
-    edges = np.linspace(0, 5, 26)
-    law.hist(report.quantiles.clip(0), edges.tolist(), density=True, color=BLUE, alpha=0.6, label="measured")
-    if np.isfinite(report.modes):
-        x = np.linspace(0.05, 5, 200)
-        law.plot(x, stats.gamma.pdf(x, report.modes, scale=1 / report.modes), color=ORANGE, label="gamma law")
-    law.set(xlabel="intensity / mean", ylabel="density")
-    for profile, name, colour in zip(report.correlation, ("down", "across"), (BLUE, ORANGE), strict=True):
-        grain.plot(profile[: 3 * max(report.stride) + 4], "o-", ms=3, color=colour, label=name)
-    grain.set(xlabel="distance (pixels)", ylabel="correlation")
-    for axes in (law, grain):
-        axes.legend(frameon=False)
-    return figure
-
-
-def plot_drift(report: "DriftReport") -> "Figure":
-    """The speckle's correlation against delay."""
-    figure = _figure(height=3.0)
-    axes = _axes(figure)
-    axes.semilogx(*report.curve.T, ".-", color=BLUE)
-    axes.axhline(1 / np.e, color=GREY, ls=":")
-    axes.set(xlabel="delay (s)", ylabel="correlation", ylim=(-0.1, 1.1))
-    return figure
-
-
-def plot_matrix(spectrum: "MatrixSpectrum") -> "Figure":
-    """The eigenvalues against the Marchenko-Pastur law."""
-    from calibration.spectrum import marchenko_pastur
-
-    figure, values = _figure(height=3.0), spectrum.eigenvalues
-    axes = _axes(figure)
-    axes.plot(*marchenko_pastur(spectrum.aspect), color=GREY, lw=4, alpha=0.45, label="Marchenko-Pastur")
-    axes.step(values, np.arange(1, len(values) + 1) / len(values), where="post", color=BLUE, label="measured")
-    axes.set(xlabel="eigenvalue, with rows normalised", ylabel="share below")
-    axes.legend(frameon=False)
-    return figure
-
-
-def plot_focus(report: "FocusReport") -> "Figure":
-    """The focusing pattern, and the frame that it gives."""
-    figure = _figure(height=3.0)
-    for axes, picture, colours in zip(
-        figure.subplots(1, 2), (report.pattern, report.frame), ("gray", "inferno"), strict=True
-    ):
-        figure.colorbar(axes.imshow(picture, cmap=colours, interpolation="nearest"), shrink=0.7)
     return figure
