@@ -1,21 +1,20 @@
 """Users' arrays in, results out."""
 
-import csv
 import functools
-import itertools
-import json
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import h5py
 import numpy as np
-import tomli_w
 
-from devices.storage import new_file
+from specklekit.io.address import reading
+from specklekit.io.outputs import empty_folder, to_json, to_toml, write_csv, write_new
+from specklekit.io.stored import stored_result
+
+__all__ = ["empty_folder", "reading", "stored_result", "to_json", "to_toml", "write_csv", "write_new"]
 
 ARRAY_FILES = ".npy", ".npz", ".mat"
 MAX_NPZ_BYTES = 2**32
@@ -23,18 +22,6 @@ MAX_LOADED_VALUES = 2**30
 
 Arrays = dict[str, tuple[tuple[int, ...], Callable[[], Any]]]
 """Each array's shape, and a function that loads it."""
-
-
-@contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn whatever a library makes of a bad file into one message."""
-    if not path.is_file():
-        raise ValueError(f"{path}: no such file")
-    try:
-        yield
-    except Exception as error:  # the readers raise a dozen kinds between them
-        reason = "it holds something else" if "pickle" in str(error) else " ".join(str(error).split())
-        raise ValueError(f"cannot read {path} as {kind}: {reason}") from error
 
 
 @contextmanager
@@ -75,61 +62,3 @@ def open_arrays(path: Path) -> Iterator[Arrays]:
                 raise ValueError("it unpacks to more than 4.3 GB; save it as .npy, which has no limit")
             arrays = {name: np.asarray(archive[name]) for name in archive.files}
         yield {name: (array.shape, array.view) for name, array in arrays.items()}
-
-
-@contextmanager
-def stored_result(path: Path, kind: str, newest: int) -> Iterator[Any]:
-    """One of our own HDF5 results, which has a root attribute named after its ``kind``."""
-    with reading(path, f"a specklekit {kind}"), h5py.File(path, "r") as file:
-        if kind not in file.attrs:
-            raise ValueError("it holds something else")
-        if file.attrs["format_version"] > newest:
-            raise ValueError(f"it has format version {file.attrs['format_version']}; upgrade specklekit")
-        sizes: list[int] = []
-        file.visititems(lambda name, item: sizes.append(math.prod(getattr(item, "shape", ()))))
-        if sum(sizes) > MAX_LOADED_VALUES:
-            raise ValueError("it is too large")
-        yield file
-
-
-def empty_folder(out: Path) -> Path:
-    """``out`` if it is new or empty, and otherwise a new folder inside it."""
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file, and a folder is needed")
-    candidates = itertools.chain([out], (out / f"run-{number}" for number in itertools.count(2)))
-    folder = next(path for path in candidates if not path.exists() or (path == out and not any(out.iterdir())))
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def to_json(result: Any) -> str:
-    """Strict JSON, in which a number that is not finite becomes null."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: plain(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [plain(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    return json.dumps(plain(result), indent=2, allow_nan=False, default=str)
-
-
-def to_toml(setup: dict[str, Any]) -> str:
-    """With each list of numbers on one line, as a person would write it."""
-    return re.sub(r"\[\n((?: +\d+,\n)+)\]", lambda found: f"[{' '.join(found[1].split())[:-1]}]", tomli_w.dumps(setup))
-
-
-def write_csv(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front. Numbers do not."""
-
-    def cell(value: Any) -> Any:
-        formula = isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
-        return f"'{value}" if formula and not re.fullmatch(r"[+-][\d.]*", value) else value
-
-    csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in itertools.chain([names], rows))
-
-
-def write_new(path: Path, text: str) -> None:
-    with new_file(path) as draft:
-        draft.write_text(text + "\n", encoding="utf-8")

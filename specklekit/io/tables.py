@@ -36,6 +36,7 @@ class Layout(Settings):
     decimal: Literal[".", ","] | None = None
     skip_rows: int | None = Field(default=None, ge=0)
     header: bool | None = None
+    unlabelled: Literal["drop", "keep"] | None = None
 
 
 def fold(name: str) -> str:
