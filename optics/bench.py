@@ -94,8 +94,9 @@ class Bench:
     def describe(self, exposure_s: float | None = None) -> Description:
         """What the bench is at this exposure. A camera may round it, and the description has what it took."""
         with self._holding(exposure_s):
-            if self._described:
-                return self._described.describe()
+            own = self._described.describe() if self._described else None
+            if isinstance(own, Description):  # another class's ``describe`` may give a line of text
+                return own
             return dataclasses.replace(Description.of(self), exposure_s=self.exposure_s)
 
     def acquire(self, patterns: ArrayLike, exposure_s: float | None = None) -> Array:

@@ -1,6 +1,5 @@
 """What a backend is, in typed fields, and whether two backends are the same for a stored result."""
 
-import dataclasses
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 
+from optics import format1
 from optics.settings import dotted
 
 if TYPE_CHECKING:
@@ -25,12 +25,24 @@ MEDIUM = "medium", "physics"
 """A stored result names the groups of fields that it depends on, such as ``GEOMETRY + SENSOR``."""
 EVERYTHING = GEOMETRY + MODULATOR + SENSOR + EXPOSURE + MEDIUM
 
-# These have fields of their own, or only say where the medium's file lies.
-_NOT_PHYSICS = {
-    *("slm.shape", "slm.modulation", "slm.levels"),
-    *("camera.shape", "camera.bit_depth", "camera.black_level", "camera.exposure_s", "camera.average"),
-    *("medium.path", "medium.dataset", "medium.index"),
+_KEYS = {
+    "input_shape": "slm.shape",
+    "segment_px": "slm.segment_px",
+    "slm_origin": "slm.origin",
+    "modulation": "slm.modulation",
+    "levels": "slm.levels",
+    "grey_table": "slm.grey_table",
+    "frame_shape": "camera.shape",
+    "camera_origin": "camera.origin",
+    "bit_depth": "camera.bit_depth",
+    "black_level": "camera.black_level",
+    "saturation": "camera.saturation",
+    "gain_db": "camera.gain_db",
+    "average": "camera.average",
+    "exposure_s": "camera.exposure_s",
 }
+_IN_THE_MEDIUM = "medium.model", "medium.path", "medium.dataset", "medium.index", "medium.precision", "camera.sampling"
+_NOT_PHYSICS = {*_KEYS.values(), *_IN_THE_MEDIUM, "slm.driver", "camera.driver"}
 
 
 @dataclass(frozen=True)
@@ -127,22 +139,50 @@ def _pair(shape: Pair) -> Pair:
 def physics_of(seed: int, sections: Mapping[str, BaseModel]) -> dict[str, Any]:
     """A simulator's ``physics``. Keys at their default are left out, so that a new key changes no description."""
     chosen = {name: section.model_dump(mode="json", exclude_defaults=True) for name, section in sections.items()}
-    return {"seed": seed} | {key: value for key, value in dotted(chosen).items() if key not in _NOT_PHYSICS}
+    return _physics(seed, dotted(chosen))
+
+
+def _physics(seed: int, keys: dict[str, Any]) -> dict[str, Any]:
+    return {"seed": seed} | {key: value for key, value in keys.items() if key not in _NOT_PHYSICS}
 
 
 def read_description(stored: dict[str, Any]) -> Description:
     """From the JSON of a stored file of any format version."""
-    return TypeAdapter(Description).validate_python(stored)
+    description = TypeAdapter(Description).validate_python(stored)
+    if "physics" in stored:
+        return description
+    try:
+        fields = format1.typed_fields(description.setup)
+        if changed := format1.simulated_keys(description.setup):
+            fields["physics"] = _physics(description.setup["seed"], changed)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError("its set-up is damaged") from error
+    return TypeAdapter(Description).validate_python(stored | fields)
 
 
 def difference(stored: Description, present: Description, depends_on: Collection[str] = EVERYTHING) -> str | None:
-    """Name the first of the fields ``depends_on`` in which two descriptions differ."""
-    fields = "input_shape frame_shape modulation bit_depth black_level saturation exposure_s medium".split()  # noqa: SIM905
-    old, new = (
-        dotted(about.setup) | {k: v for k, v in dataclasses.asdict(about).items() if k in fields}
-        for about in (stored, present)
-    )
-    for key in old:
-        if key in new and old[key] != new[key]:
-            return f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
+    """Name the first of the fields ``depends_on`` in which two descriptions differ. None if they agree."""
+    before = _compared(stored, depends_on)
+    now = _compared(present, depends_on)
+    if stored.levels is None and stored.medium is None:  # a physical panel always has levels: they were not noted
+        before.pop("slm.levels", None)
+        now.pop("slm.levels", None)
+    for key in before | now:
+        if before.get(key) != now.get(key):
+            return f"{key} was {_shown(before, key)} and is now {_shown(now, key)}"
+    if "medium" in depends_on and stored.medium != present.medium:
+        return f"the medium was {stored.medium or 'a physical one'} and is now {present.medium or 'a physical one'}"
     return None
+
+
+def _compared(description: Description, fields: Collection[str]) -> dict[str, Any]:
+    """These fields but the medium, under the names of the set-up keys that users know them by."""
+    values = {key: getattr(description, name) for name, key in _KEYS.items() if name in fields}
+    return values | (description.physics if "physics" in fields else {})
+
+
+def _shown(values: dict[str, Any], key: str) -> str:
+    if key not in values:
+        return "its default"
+    value = values[key]
+    return f"{list(value) if isinstance(value, tuple) else value!r:.60}"

@@ -29,13 +29,25 @@ class LazyRows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: slice | int, /) -> Array:
-        chosen = range(len(self))[rows]
-        if isinstance(chosen, int):
-            return np.asarray(self.read(chosen, chosen + 1)[0])
-        if chosen.step == 1:
-            return self.read(chosen.start, max(chosen.start, chosen.stop))
-        return np.stack([self[row] for row in chosen]) if chosen else self.read(0, 0)
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, key: Any, /) -> Array:
+        """Any index that NumPy takes. Only the rows that it names are read."""
+        rows, *within = key if isinstance(key, tuple) else (key,)
+        if rows is Ellipsis or rows is None:
+            return np.asarray(self[:][key])
+        if isinstance(rows, int | np.integer):
+            number = range(len(self))[rows]
+            return np.asarray(self.read(number, number + 1)[(0, *within)])
+        if isinstance(rows, slice) and rows.step in (None, 1):
+            start, stop, _ = rows.indices(len(self))
+            return self.read(start, max(start, stop))[(slice(None), *within)]
+        numbers = np.arange(len(self))[rows]
+        distinct, places = np.unique(numbers, return_inverse=True)
+        values = np.concatenate([self.read(run.start, run.stop) for run in runs(distinct) or [range(0)]])
+        return np.asarray(values[(places.reshape(numbers.shape), *within)])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
@@ -47,7 +59,7 @@ def as_rows(values: Any) -> Rows:
 
 
 def block_rows(*row_sizes: int) -> int:
-    """Rows in a block: enough to repay the kernels' tables, and at most 16 million values."""
+    """Rows in a block: enough to keep the kernels busy, and at most 16 million values."""
     return max(1, min(4096, 2**24 // max(1, *row_sizes)))
 
 
@@ -56,8 +68,17 @@ def blocks(stop: int, size: int, start: int = 0) -> Iterator[slice]:
     return (slice(row, min(row + size, stop)) for row in range(start, stop, size))
 
 
+def runs(numbers: NDArray[np.intp]) -> list[range]:
+    """Split row numbers wherever they stop counting up by one."""
+    pieces = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+    return [range(piece[0], piece[-1] + 1) for piece in pieces if piece.size]
+
+
 def spread(rows: Rows, most: int) -> Array:
     """At most ``most`` rows, taken evenly from first to last."""
     if rows.shape[0] <= most:
         return np.asarray(rows[:])
-    return np.concatenate([rows[i : i + 1] for i in np.linspace(0, rows.shape[0] - 1, most).astype(int)])
+    numbers = np.linspace(0, rows.shape[0] - 1, most).astype(int)
+    if isinstance(rows, np.ndarray):
+        return np.asarray(rows[numbers])
+    return np.concatenate([rows[number : number + 1] for number in numbers])

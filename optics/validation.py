@@ -7,6 +7,10 @@ from optics.backend import Backend
 from optics.description import Modulation
 from optics.rows import Array
 
+_MOST_RADIANS = 1e6  # beyond this, float32 holds a phase to no better than 0.06 rad
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_BITS_BEYOND_CHANCE = 100  # so many low bits are not all zero by accident
+
 
 def check_pattern_shape(shape: tuple[int, ...], input_shape: tuple[int, int]) -> None:
     if tuple(shape[1:]) != tuple(input_shape):
@@ -22,38 +26,54 @@ def checked_patterns(patterns: ArrayLike, input_shape: tuple[int, int], modulati
     if values.dtype.kind not in "buif":
         raise ValueError(f"patterns must be real numbers, not {values.dtype}")
     if modulation == "binary":
-        lit = np.ascontiguousarray(values != 0)
-        if values.dtype.kind != "b" and np.count_nonzero(values != lit):
-            _require(values, ~lit | (values == 1) | (values == 255), "a binary SLM shows 0 and 1 (or 0 and 255)")
-        return lit.view(np.uint8)
-    low, high = (0, 1) if modulation == "amplitude" else (-1e6, 1e6)
-    if values.size and not low <= float(values.min()) <= float(values.max()) <= high:
-        rule = "amplitudes lie in [0, 1]" if modulation == "amplitude" else "phases are radians within ±1e6"
-        _require(values, (values >= np.float64(low)) & (values <= np.float64(high)), rule)
+        return _checked_binary(values)
+    if modulation == "amplitude":
+        _require_within(values, 0, 1, "patterns", "amplitudes lie in [0, 1]")
+    else:
+        _require_within(values, -_MOST_RADIANS, _MOST_RADIANS, "patterns", "phases are radians within ±1e6")
     return np.ascontiguousarray(values, np.float32)
+
+
+def _checked_binary(values: Array) -> Array:
+    lit = np.ascontiguousarray(values != 0)
+    if values.dtype.kind != "b" and np.count_nonzero(values != lit):
+        allowed = ~lit | (values == 1) | (values == 255)
+        _require(values, allowed, "patterns", "a binary SLM shows 0 and 1 (or 0 and 255)")
+    return lit.view(np.uint8)
 
 
 def checked_frames(frames: ArrayLike, count: int, backend: Backend) -> Array:
     """Refuse frames that this backend's camera cannot have produced."""
-    values, bits = np.asarray(frames), backend.bit_depth
-    if values.shape != (count, *backend.frame_shape) or values.dtype.kind not in "buif":
-        wanted = (count, *backend.frame_shape)
+    values = np.asarray(frames)
+    wanted = (count, *backend.frame_shape)
+    if values.shape != wanted or values.dtype.kind not in "buif":
         raise ValueError(f"the backend returned {values.dtype} of shape {values.shape}, not numbers of {wanted}")
-    if bits is None:
-        _require(values, np.abs(values) <= np.finfo(np.float32).max, "frames must be finite", "frames")
+    if backend.bit_depth is None:
+        _require_within(values, -_LARGEST_FLOAT32, _LARGEST_FLOAT32, "frames", "frames must be finite")
     elif values.size:
-        rule, spare = f"a {bits}-bit camera counts from 0 to {2**bits - 1}", 16 - bits
-        inside = 0 <= float(values.min()) <= float(values.max()) < 2**bits
+        _check_counts(values, backend.bit_depth)
+    return values
+
+
+def _check_counts(values: Array, bits: int) -> None:
+    top_count = 2**bits - 1
+    rule = f"a {bits}-bit camera counts from 0 to {top_count}"
+    if values.dtype.kind != "u":
+        _require_within(values, 0, top_count, "frames", rule)
+        return
+    used_bits = int(np.bitwise_or.reduce(values, axis=None))  # one pass tells both the highest and the lowest
+    overflows = used_bits > top_count
+    spare = 16 - bits
+    if values.dtype == np.uint16 and spare > 0 and used_bits % 2**spare == 0:
         # Values that all end in zero bits are shifted, if they overflow or vary too much for that to be chance.
-        shifted = values.dtype == np.uint16 and spare > 0 and not np.bitwise_or.reduce(values, None) % 2**spare
-        if shifted and (not inside or (values.size * spare > 100 and len(np.unique(values)) > 2)):
+        varied = values.size * spare > _BITS_BEYOND_CHANCE and len(np.unique(values)) > 2
+        if overflows or varied:
             raise ValueError(
                 f"{rule}, but these values sit in the top of 16-bit words: shift them right by {spare} bits "
                 f"(camera.bit_shift = {spare})"
             )
-        if not inside:
-            _require(values, (values >= 0) & (values < np.float64(2**bits)), rule, "frames")
-    return values
+    if overflows:
+        _require_within(values, 0, top_count, "frames", rule)
 
 
 def as_stored(frames: Array, dtype: DTypeLike) -> Array:
@@ -61,10 +81,16 @@ def as_stored(frames: Array, dtype: DTypeLike) -> Array:
     with np.errstate(invalid="ignore"):
         stored = np.ascontiguousarray(frames, dtype)
     if stored.dtype != frames.dtype and stored.dtype.kind == "u":
-        _require(frames, stored == frames, f"they are stored as {stored.dtype}", "frames")
+        _require(frames, stored == frames, "frames", f"they are stored as {stored.dtype}")
     return stored
 
 
-def _require(values: Array, valid: Array, rule: str, name: str = "patterns") -> None:
+def _require_within(values: Array, low: float, high: float, name: str, rule: str) -> None:
+    """NaN fails too. Only a failure pays for finding the value."""
+    if values.size and not low <= float(values.min()) <= float(values.max()) <= high:
+        _require(values, (values >= np.float64(low)) & (values <= np.float64(high)), name, rule)
+
+
+def _require(values: Array, valid: Array, name: str, rule: str) -> None:
     if not valid.all():
         raise ValueError(f"{name} hold the value {values[~valid][0]}, but {rule}")

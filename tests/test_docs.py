@@ -18,8 +18,8 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
-        if language == "toml":  # its first line names the file
-            Path(code.splitlines()[0].removeprefix("# ")).write_text(code, "utf-8")
+        if named := re.match(r"# (\S+\.(?:toml|py))\n", code):  # its first line names the file
+            Path(named[1]).write_text(code, "utf-8")
         elif language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
