@@ -1,36 +1,31 @@
-"""Writing a recording that a kill cannot spoil.
+"""Showing patterns, and storing their frames."""
 
-HDF5 is not safe against a crash, so it only lays the file out, whole and under another name. After that its
-structure never changes: pixels, their checksums and last the count go in as plain writes at known offsets.
-"""
-
-import dataclasses
-import functools
-import json
-import math
+import logging
 import os
-import shutil
-import zlib
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
-import h5py
 import numpy as np
 
-from devices.recording.probes import Schedule, usual_interval
-from devices.recording.reader import FORMAT_VERSION, Recording, row_blocks, runs
-from devices.recording.sameness import check_same_bench
+from devices.errors import DeviceError
+from devices.recording.layout import Header, lay_out, patterns_crc32, require_room
+from devices.recording.probes import Schedule, probe_pattern, runs, shuffled_order, usual_interval
+from devices.recording.reader import Recording
+from devices.recording.resuming import check_same_medium, check_same_run, check_same_settings
 from devices.recording.writer import Writer
-from devices.storage import as_attribute, create_hdf5, new_file, versions
+from devices.storage import clear_dead_drafts, new_file, require_folder_of
 from optics.backend import Backend
-from optics.bench import describe
+from optics.bench import Bench
 from optics.exposure import exposure_for
-from optics.rows import Array, Rows, as_rows
-from optics.transitional import adjustable
-from optics.validation import check_pattern_shape, checked_patterns
+from optics.rows import Rows, as_rows
+from optics.validation import check_pattern_shape
+
+logger = logging.getLogger(__name__)
+
+_SERIES_BITS = 48  # too many for two recordings to meet, and few enough for JSON readers to keep exact
 
 
 def record(
@@ -39,130 +34,163 @@ def record(
     path: str | os.PathLike[str],
     *,
     resume: bool = False,
-    series: int = 0,
+    series: int | None = None,
+    shuffle: bool = False,
+    guard: bool = True,
     probe_every: int | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> int:
-    """Show every pattern and store its frame in a new HDF5 file. Returns the number of frames exposed.
-
-    A backend with no exposure yet gets one here, which it keeps.
+    """Show every pattern, and store its frame in a new HDF5 file.
 
     Parameters
     ----------
+    backend
+        Any `Backend`. One with no exposure yet gets one here, which it keeps.
+    patterns
+        (n, *input_shape): an array, or anything with a shape and row slices.
+    path
+        The new file. An existing one is never overwritten.
     resume
-        Complete the file if it exists: expose the frames that it lacks, and any that fail their checksum.
+        Complete the file if it exists: expose the frames that it lacks, and any that are damaged.
     series
-        Selects the simulator's noise. Recordings of one seed and series share it, frame for frame.
+        Selects the simulator's noise and the shuffled order. None draws a new one, which the file stores.
+    shuffle
+        Expose the patterns in a random order, so that drift cannot follow their labels. They are stored in yours.
+    guard
+        Take dark, frozen or torn frames again, and stop with a `DeviceError` if the light or the medium is gone.
+        False stores whatever comes, to record darkness or drift on purpose.
     probe_every
         Frames between probes, which tell when the medium moved. 0 is none. None is 500, where a medium can move.
     progress
         Called with the number of frames that are in the file and would survive a kill.
+
+    Returns
+    -------
+    int
+        The number of frames that this call exposed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import specklekit as sk
+    >>> backend = sk.open_backend({"slm": {"shape": [6, 9]}, "camera": {"shape": [8, 16]}})
+    >>> sk.record(backend, np.random.default_rng(0).random((100, 6, 9)) < 0.5, "hundred.h5", shuffle=True)
+    100
     """
-    path, patterns = Path(path), as_rows(patterns)
-    check_pattern_shape(patterns.shape, backend.input_shape)
-    if not patterns.shape[0]:
-        raise ValueError("there are no patterns to record")
-    if not 0 <= series < 2**63:
-        raise ValueError(f"series must be from 0 to 2**63 - 1, not {series}")
-    if probe_every is not None and probe_every < 0:
-        raise ValueError(f"probe_every must be 0 or more, not {probe_every}")
+    bench = Bench.of(backend)
+    path = Path(path)
+    patterns = as_rows(patterns)
+    _check_arguments(bench, patterns, series, shuffle, probe_every)
     with _sole_writer(path):
-        new = not os.path.lexists(path)
-        if new:
-            _create(backend, patterns, path, series, probe_every)
+        is_new = not os.path.lexists(path)
+        if is_new:
+            _create(bench, patterns, path, series, shuffle, guard, probe_every)
         elif not resume:
             raise ValueError(f"{path} exists and is never overwritten: choose another name, or resume it")
-        with Recording(path) as recording:
-            damaged = recording.damaged()
-            if not new:
-                if (
-                    patterns.shape[0] != recording.planned
-                    or _patterns_crc32(backend, patterns) != recording.patterns_crc32
-                ):
-                    raise ValueError(f"cannot resume {path}: it was started with other patterns")
-                check_same_bench(backend, recording, damaged)
-            wanted = [*runs(damaged), range(recording.count, recording.planned)]
-            writer = Writer(recording)
         try:
-            writer.fill(backend, patterns, wanted, progress or (lambda count: None))
+            with Recording(path) as recording:
+                if is_new:
+                    wanted = [range(recording.planned)]
+                else:
+                    check_same_run(recording, patterns, series, shuffle)
+                    wanted = _places_to_resume(bench, recording, guard)
+                _fill(bench, patterns, recording, wanted, guard, progress or (lambda count: None))
         except ValueError:
-            if new and not writer.count:  # refused at the first frame: leave the name free
-                path.unlink()
+            if is_new:
+                _remove_if_empty(path)
             raise
     return sum(map(len, wanted))
 
 
+def _check_arguments(bench: Bench, patterns: Rows, series: int | None, shuffle: bool, probe_every: int | None) -> None:
+    check_pattern_shape(patterns.shape, bench.input_shape)
+    if not patterns.shape[0]:
+        raise ValueError("there are no patterns to record")
+    if series is not None and not 0 <= series < 2**63:
+        raise ValueError(f"series must be from 0 to 2**63 - 1, not {series}")
+    if probe_every is not None and probe_every < 0:
+        raise ValueError(f"probe_every must be 0 or more, not {probe_every}")
+    if shuffle and bench.recording is not None:
+        raise ValueError(f"the frames of {bench.recording.path} are exposed already: only a live bench can shuffle")
+
+
 @contextmanager
 def _sole_writer(path: Path) -> Iterator[None]:
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
+    clear_dead_drafts(path.parent)
+    require_folder_of(path)
     real = path.resolve()
+    lock = real.with_name(f".{real.name}.lock")
     try:
-        with filelock.FileLock(real.with_name(f".{real.name}.lock"), blocking=False):
-            yield
+        held = filelock.FileLock(lock, blocking=False).acquire()
     except filelock.Timeout:
         raise ValueError(f"{path} is being written by another run") from None
+    try:
+        with held:
+            yield
+    finally:
+        if not real.exists():
+            lock.unlink(missing_ok=True)
 
 
-def _stored_patterns(backend: Backend, patterns: Rows) -> Iterator[tuple[slice, Array]]:
-    for rows in row_blocks(patterns):
-        yield rows, checked_patterns(patterns[rows], backend.input_shape, backend.modulation)
+def _create(
+    bench: Bench, patterns: Rows, path: Path, series: int | None, shuffle: bool, guard: bool, probe_every: int | None
+) -> None:
+    frames = patterns.shape[0]
+    about = bench.describe()
+    interval = usual_interval(bench, frames) if probe_every is None else min(probe_every, frames)
+    require_room(path, about, Schedule(frames, interval))
+    crc32 = patterns_crc32(patterns, about)  # which also refuses bad patterns before any is shown
+
+    exposure_s = exposure_for(bench, patterns)
+    if bench.adjustable:
+        bench.keep_exposure(exposure_s)
+    if series is None:
+        series = secrets.randbits(_SERIES_BITS)
+    schedule = Schedule(frames, interval, shuffled_order(frames, series) if shuffle else None)
+    with new_file(path) as draft:
+        lay_out(draft, Header(bench.describe(), schedule, series, crc32, on_purpose=not guard), patterns)
 
 
-def _patterns_crc32(backend: Backend, patterns: Rows) -> int:
-    return functools.reduce(lambda crc, block: zlib.crc32(block[1].data, crc), _stored_patterns(backend, patterns), 0)
+def _remove_if_empty(path: Path) -> None:
+    """A run that was refused at its first frame leaves the name free."""
+    with Recording(path) as recording:
+        is_empty = not recording.exposed
+    if is_empty:
+        path.unlink()
 
 
-def _create(backend: Backend, patterns: Rows, path: Path, series: int, probe_every: int | None) -> None:
-    n, about = patterns.shape[0], describe(backend)
-    interval = usual_interval(backend, n) if probe_every is None else min(probe_every, n)
-    counts = np.dtype(about.dtype).newbyteorder("<").str
-    layout = {
-        "count": ((), "<i8"),
-        "patterns": ((n, *about.input_shape), "u1" if about.modulation == "binary" else "<f4"),
-        "timestamps": ((n,), "<f8"),
-        "crc32": ((n,), "<u4"),
-        "frames": ((n, *about.frame_shape), counts),
-        "probes": ((2 * len(Schedule(n, interval).probed), *about.frame_shape), counts),
-    }
-    needed = 2**20 + sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values())
-    if needed > (free := shutil.disk_usage(path.parent).free):
-        raise ValueError(f"{path} needs {needed / 1e6:,.0f} MB, but the disk has {free / 1e6:,.0f} MB free")
-    crc32 = _patterns_crc32(backend, patterns)  # which also refuses bad patterns before any is shown
-    exposure_s = exposure_for(backend, patterns)
-    if adjustable(backend):
-        backend.exposure_s = exposure_s
-    with new_file(path, "recorder") as draft:
-        attributes = _attributes(backend) | {"series": series, "patterns_crc32": crc32, "probe_every": interval}
-        offset = _lay_out(draft, layout, attributes)
-        with draft.open("r+b") as file:
-            if hasattr(os, "posix_fallocate"):  # elsewhere, giving a file its length reserves the space
-                os.posix_fallocate(file.fileno(), 0, draft.stat().st_size)
-            file.seek(offset)
-            file.writelines(block.data for _, block in _stored_patterns(backend, patterns))
-            file.flush()
-            os.fsync(file.fileno())
+def _places_to_resume(bench: Bench, recording: Recording, guard: bool) -> list[range]:
+    check_same_settings(bench, recording)
+    damaged = np.union1d(recording.damaged(), recording.damaged_probes())
+    wanted = runs(np.sort(recording.schedule.places_of(damaged)))
+    if recording.exposed < recording.planned:
+        wanted.append(range(recording.exposed, recording.planned))
+    if wanted and guard:
+        check_same_medium(bench, recording, damaged)
+    return wanted
 
 
-def _attributes(backend: Backend) -> dict[str, Any]:
-    about = describe(backend)
-    checked = {"backend": as_attribute(dataclasses.asdict(about)), "versions": as_attribute(versions())}
-    return {"format_version": FORMAT_VERSION, "setup": json.dumps(about.setup)} | checked
-
-
-def _lay_out(draft: Path, layout: dict[str, Any], attributes: dict[str, Any]) -> int:
-    """Make the file with every dataset in place but unwritten, and say where the patterns go."""
-    with create_hdf5(draft) as file:
-        file.attrs.update(attributes)
-        for name, (shape, kind) in layout.items():
-            early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-            early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-            early.set_obj_track_times(False)  # so that one seed gives one file, to the byte
-            early.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-            h5py.h5d.create(file.id, name.encode(), h5py.h5t.py_create(np.dtype(kind)), _space(shape), early)
-        file["count"][()] = 0
-        return int(file["patterns"].id.get_offset())
-
-
-def _space(shape: tuple[int, ...]) -> Any:
-    return h5py.h5s.create_simple(shape) if shape else h5py.h5s.create(h5py.h5s.SCALAR)
+def _fill(
+    bench: Bench,
+    patterns: Rows,
+    recording: Recording,
+    wanted: list[range],
+    guard: bool,
+    progress: Callable[[int], None],
+) -> None:
+    schedule = recording.schedule
+    probe = probe_pattern(patterns)
+    with Writer(recording) as writer:
+        progress(writer.exposed)
+        for places in wanted:
+            turn = schedule.turn(places.start)
+            shown = schedule.interleave(patterns, probe, places.stop)
+            for block in bench.stream(shown, turn, recording.series):
+                if turn + len(block.frames) > shown.shape[0]:
+                    raise DeviceError("the backend gave more frames than it was shown patterns")
+                writer.write(turn, block)
+                turn += len(block.frames)
+                writer.acknowledge(max(writer.exposed, schedule.place(turn)))
+                progress(writer.exposed)
+            if turn < shown.shape[0]:
+                raise DeviceError(f"the backend stopped after {turn} of {shown.shape[0]} frames")

@@ -2,63 +2,82 @@
 
 import os
 import time
-from collections.abc import Callable
 
 import numpy as np
 
-from devices.errors import DeviceError
-from devices.recording.probes import probe_pattern
-from devices.recording.reader import Recording, checksums
-from optics.backend import Backend, Block
-from optics.rows import Array, Rows
-from optics.transitional import stream
+from devices.recording.layout import checksums, frame_dtype
+from devices.recording.probes import runs
+from devices.recording.reader import Recording
+from optics.backend import Block, Closing
+from optics.rows import Array
 from optics.validation import as_stored
 
 _SYNC_EVERY_S = 1.0
 
 
-class Writer:
+class Writer(Closing):
+    """Stores frames by their turn in the recording's `Schedule`. Only `acknowledge` makes them count."""
+
     def __init__(self, recording: Recording) -> None:
-        self.count, self._path, self._series = recording.count, recording.path, recording.series
-        self._offsets, self._schedule = recording.offsets(), recording.schedule
-        self._dtype = np.dtype(recording.description.dtype).newbyteorder("<")
+        self.exposed = recording.exposed
+        self._schedule = recording.schedule
+        self._offsets = recording.offsets()
+        self._dtype = frame_dtype(recording.description)
+        self._file = recording.path.open("r+b")
+        self._synced_s = time.monotonic()
 
-    def fill(self, backend: Backend, patterns: Rows, wanted: list[range], progress: Callable[[int], None]) -> None:
-        probe = probe_pattern(patterns)
-        with self._path.open("r+b") as self._file:
-            synced = time.monotonic()
-            progress(self.count)
-            for rows in filter(None, wanted):
-                turn, shown = self._schedule.turn(rows.start), self._schedule.interleave(patterns, probe, rows.stop)
-                for block in stream(backend, shown, turn, self._series):
-                    if turn + len(block.frames) > shown.shape[0] or block.frames.shape[1:] != tuple(
-                        backend.frame_shape
-                    ):
-                        raise DeviceError(f"the backend gave frames of shape {block.frames.shape} at frame {turn}")
-                    self._write(turn, block)
-                    turn += len(block.frames)
-                    progress(self.count)
-                    if time.monotonic() - synced > _SYNC_EVERY_S:
-                        os.fsync(self._file.fileno())
-                        synced = time.monotonic()
-                if turn < shown.shape[0]:
-                    raise DeviceError(f"the backend stopped after {turn} of {shown.shape[0]} frames")
-            os.fsync(self._file.fileno())
+    def write(self, turn: int, block: Block) -> None:
+        """Store the frames and probes of consecutive turns."""
+        frames = as_stored(block.frames, self._dtype)
+        timestamps = np.ascontiguousarray(block.timestamps, "<f8")
+        first_probe = self._schedule.probes_before(turn)
+        if self._schedule.probes_before(turn + len(frames)) > first_probe:
+            is_probe = self._schedule.is_probe(turn, turn + len(frames))
+            self._write_probes(first_probe, frames[is_probe])
+            frames = frames[~is_probe]
+            timestamps = timestamps[~is_probe]
+        self._write_frames(turn - first_probe, frames, timestamps)
 
-    def _write(self, turn: int, block: Block) -> None:
-        frames, times = as_stored(block.frames, self._dtype), np.ascontiguousarray(block.timestamps, "<f8")
-        is_probe, row, probe_row = self._schedule.sort(turn, turn + len(frames))
-        if is_probe.any():
-            self._put("probes", probe_row, frames[is_probe])
-            frames, times = frames[~is_probe], times[~is_probe]
-        if len(frames):
-            self._put("frames", row, frames)
-            self._put("timestamps", row, times)
-            self._put("crc32", row, checksums(frames).astype("<u4", copy=False))
-            self.count = max(self.count, row + len(frames))
-            self._put("count", 0, np.array([self.count], "<i8"))
+    def acknowledge(self, exposed: int) -> None:
+        """Say in the file that so many places are done. A lower number than before takes frames back."""
+        self._put("count", 0, np.array([self._schedule.complete_rows(exposed)], "<i8"))
+        if "exposed" in self._offsets:
+            self._put("exposed", 0, np.array([exposed], "<i8"))
+        self._file.flush()
+        self.exposed = exposed
+        if time.monotonic() - self._synced_s > _SYNC_EVERY_S:
+            self._sync()
+
+    def close(self) -> None:
+        with self._file:
+            self._sync()
+
+    def _sync(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self._synced_s = time.monotonic()
+
+    def _write_probes(self, first: int, probes: Array) -> None:
+        self._put("probes", first, probes)
+        if "probe_crc32" in self._offsets:  # format 1 has none
+            self._put("probe_crc32", first, checksums(probes))
+
+    def _write_frames(self, place: int, frames: Array, timestamps: Array) -> None:
+        if not len(frames):
+            return
+        columns = {"frames": frames, "timestamps": timestamps, "crc32": checksums(frames)}
+        if self._schedule.order is None:
+            pieces = [range(place, place + len(frames))]
+        else:
+            pieces = runs(self._schedule.rows(place, place + len(frames)))
+        done = 0
+        for rows in pieces:
+            for name, values in columns.items():
+                self._put(name, rows.start, values[done : done + len(rows)])
+            done += len(rows)
 
     def _put(self, name: str, row: int, values: Array) -> None:
-        self._file.seek(self._offsets[name] + row * (values.nbytes // len(values)))
+        """Writes reach the system in the order of these calls, since a seek empties the buffer."""
+        row_bytes = values.nbytes // len(values)
+        self._file.seek(self._offsets[name] + row * row_bytes)
         self._file.write(values.data)
-        self._file.flush()

@@ -16,7 +16,15 @@ app = typer.Typer()
 
 
 def record_with_progress(
-    backend: "Backend", patterns: "Rows", path: Path, resume: bool, series: int = 0, probe_every: int | None = None
+    backend: "Backend",
+    patterns: "Rows",
+    path: Path,
+    resume: bool,
+    *,
+    series: int | None = None,
+    shuffle: bool = False,
+    guard: bool = True,
+    probe_every: int | None = None,
 ) -> int:
     from devices.errors import DeviceError
     from devices.recording.recorder import record
@@ -24,9 +32,17 @@ def record_with_progress(
     try:
         with progress(patterns.shape[0] if patterns.shape else 0) as update:
             return record(
-                backend, patterns, path, resume=resume, series=series, probe_every=probe_every, progress=update
+                backend,
+                patterns,
+                path,
+                resume=resume,
+                series=series,
+                shuffle=shuffle,
+                guard=guard,
+                probe_every=probe_every,
+                progress=update,
             )
-    except (KeyboardInterrupt, DeviceError):
+    except (KeyboardInterrupt, SystemExit, DeviceError):
         if path.exists():
             say(f"Stopped. {path} keeps its frames: repeat the command with --resume to complete it.")
         raise
@@ -38,7 +54,15 @@ def acquire(
     patterns: Annotated[Path, typer.Argument(help="An array file, a table with a row for each, or images.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The new recording, such as run.h5.")],
     resume: Resume = False,
-    series: Annotated[int, typer.Option(help="Another number gives the same simulator other noise.")] = 0,
+    series: Annotated[
+        int | None, typer.Option(help="Repeat the simulated noise and the order of this series. [default: a new one]")
+    ] = None,
+    shuffle: Annotated[
+        bool, typer.Option("--shuffle", help="Expose in a random order, so that drift cannot follow the labels.")
+    ] = False,
+    guard: Annotated[
+        bool, typer.Option(help="Take spoiled frames again, and stop if the light or the medium is gone.")
+    ] = True,
     probe_every: Annotated[
         int | None,
         typer.Option(help="Frames between drift probes; 0 is none. [default: 500 where the medium can move]"),
@@ -55,7 +79,9 @@ def acquire(
 
     with open_backend(setup) as backend:
         shown = read_patterns(patterns, backend, layout(separator, decimal, skip_rows, header))
-        record_with_progress(backend, shown, output, resume, series, probe_every)
+        record_with_progress(
+            backend, shown, output, resume, series=series, shuffle=shuffle, guard=guard, probe_every=probe_every
+        )
     _summarise(output, as_json, verify=False)
 
 

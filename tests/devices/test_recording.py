@@ -12,6 +12,7 @@ import pytest
 from support import Plain, bench, random_patterns, small_bench, streamed
 
 import specklekit as sk
+from devices.recording.importing import write_recording
 from optics.backend import Block
 from optics.rows import LazyRows
 
@@ -28,25 +29,25 @@ def stored_frames(path):
         return file["frames"][: file["count"][()]]
 
 
-def interrupt(backend, patterns, path):
+def interrupt(backend, patterns, path, **options):
     def stop(count):
         if count:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        sk.record(backend, patterns, path, progress=stop)
+        sk.record(backend, patterns, path, progress=stop, **options)
 
 
 def test_plain_h5py_reads_the_documented_layout(path):
     backend = small_bench()
     assert sk.record(backend, PATTERNS * 255, path) == 5000
     with h5py.File(path) as file:
-        assert (file["count"][()], file.attrs["format_version"]) == (5000, 1)
+        assert (file["count"][()], file.attrs["format_version"]) == (5000, 2)
         np.testing.assert_array_equal(file["patterns"], PATTERNS)
         assert file["crc32"][77] == zlib.crc32(file["frames"][77].tobytes())
         assert (np.diff(file["timestamps"]) > 0).all()
         again = sk.open_backend(json.loads(file.attrs["setup"]))
-        np.testing.assert_array_equal(file["frames"], streamed(again, PATTERNS))
+        np.testing.assert_array_equal(file["frames"], streamed(again, PATTERNS, series=int(file.attrs["series"])))
 
 
 def test_a_ramp_survives_in_any_memory_order(path):
@@ -76,8 +77,8 @@ def test_a_finished_a_live_and_a_foreign_file_are_never_overwritten(path):
 
 def test_resuming_under_a_viewer_gives_the_uninterrupted_run_at_the_chosen_exposure(path):
     whole = path.with_name("whole.h5")
-    sk.record(small_bench(exposure_s=None), PATTERNS, whole)
-    interrupt(small_bench(exposure_s=None), PATTERNS, path)
+    sk.record(small_bench(exposure_s=None), PATTERNS, whole, series=3)
+    interrupt(small_bench(exposure_s=None), PATTERNS, path, series=3)
     with h5py.File(path) as viewer:
         assert viewer["count"][()] == 4096
         assert sk.record(small_bench(exposure_s=None), PATTERNS, path, resume=True) == 904
@@ -98,6 +99,82 @@ def test_resuming_another_run_names_what_differs(path, changes, patterns, messag
     interrupt(bench(), PATTERNS, path)
     with pytest.raises(ValueError, match=message):
         sk.record(bench(**changes), patterns, path, resume=True)
+
+
+def test_each_recording_has_noise_of_its_own_which_its_series_repeats(tmp_path):
+    def dark_run(name, **options):
+        sk.record(bench(medium={"flux_e_per_s": 0}), PATTERNS[:20], tmp_path / name, **options)
+        with sk.Recording(tmp_path / name) as run:
+            return run.frames[:], run.series
+
+    first, series = dark_run("first.h5")
+    second, _ = dark_run("second.h5")
+    assert abs(np.corrcoef((first - first.mean(0)).ravel(), (second - second.mean(0)).ravel())[0, 1]) < 0.03
+    np.testing.assert_array_equal(dark_run("again.h5", series=series)[0], first)
+
+
+def test_a_shuffled_run_is_exposed_in_its_stored_order_and_stored_in_the_given_one(path):
+    ideal = bench(camera={"driver": "ideal", "shape": [3, 5]})
+    shown = []
+    sk.record(Plain(ideal, lambda x: shown.extend(x) or ideal.acquire(x)), PATTERNS, path, shuffle=True, guard=False)
+    with sk.Recording(path) as run:
+        np.testing.assert_array_equal(shown, PATTERNS[run.order])
+        np.testing.assert_array_equal(run.patterns[:], PATTERNS)
+        np.testing.assert_array_equal(stored_frames(path), ideal.acquire(PATTERNS))
+        assert abs(np.corrcoef(run.order, np.arange(5000))[0, 1]) < 0.07
+        assert (np.diff(run.timestamps[run.order]) >= 0).all()
+
+
+def test_an_unfinished_shuffled_run_offers_no_gaps_and_resumes_to_the_same_bytes(path):
+    whole = path.with_name("whole.h5")
+    sk.record(small_bench(), PATTERNS, whole, series=3, shuffle=True, probe_every=700)
+    interrupt(small_bench(), PATTERNS, path, series=3, shuffle=True, probe_every=700)
+    with sk.Recording(path) as run, sk.Recording(whole) as finished:
+        assert run.count == finished.order[run.exposed :].min() < 100 < run.exposed < 5000
+        np.testing.assert_array_equal(stored_frames(path), finished.frames[: run.count])
+        assert not run.damaged().size
+        lost = int(finished.order[1000])
+        offset = run.offsets()["frames"] + lost * 30
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(bytes(30))
+    assert sk.record(small_bench(), PATTERNS, path, resume=True) == 5000 - run.exposed + 1
+    assert path.read_bytes() == whole.read_bytes()
+
+
+def test_a_zeroed_probe_is_damage_and_resuming_mends_it(path):
+    sk.record(small_bench(), PATTERNS, path, probe_every=1000)
+    with h5py.File(path, "r+") as file:
+        good = file["probes"][:]
+        file["probes"][5] = 0
+    with sk.Recording(path) as run, pytest.raises(ValueError, match="probe before frame 2000 is damaged"):
+        run.probes[:]
+    assert sk.record(small_bench(), PATTERNS, path, resume=True) == 1
+    with sk.Recording(path) as run:
+        np.testing.assert_array_equal(run.probes[:].reshape(good.shape), good)
+
+
+@pytest.mark.parametrize("count", [3, 5000])
+def test_nothing_that_is_written_during_a_run_lies_behind_the_frames(path, count):
+    sk.record(bench(), PATTERNS[:count], path, probe_every=500)
+    with sk.Recording(path) as run:
+        offsets = run.offsets()
+    assert max(offsets, key=offsets.get) == "frames"
+
+
+def test_frames_from_elsewhere_become_a_whole_recording_or_none(path):
+    frames = small_bench().acquire(PATTERNS)
+    lazy = LazyRows(frames.shape, lambda start, stop: frames[start:stop])
+    with pytest.raises(ValueError, match="4,999 patterns and 5,000 frames"):
+        write_recording(PATTERNS[1:], lazy, path, modulation="binary", bit_depth=12)
+    with pytest.raises(ValueError, match="6-bit camera"):
+        write_recording(PATTERNS, lazy, path, modulation="binary", bit_depth=6)
+    assert not list(path.parent.iterdir())
+    assert write_recording(PATTERNS, lazy, path, modulation="binary", bit_depth=12, black_level=20) == 5000
+    with sk.open_backend(path) as replay:
+        np.testing.assert_array_equal(replay.acquire(PATTERNS[[9, 2]]), frames[[9, 2]])
+        about = replay.describe()
+    assert (about.medium, about.exposure_s, about.black_level) == (None, None, 20)
 
 
 def test_a_reader_sees_every_acknowledged_frame_while_the_run_goes_on(path):
@@ -203,7 +280,7 @@ def test_truncated_foreign_and_newer_files_are_refused(path):
     cut.write_bytes(path.read_bytes()[:-1000])
     h5py.File(foreign, "w").close()
     with h5py.File(shutil.copy(path, newer), "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     for bad, message in ((cut, "truncated"), (foreign, "not a whole specklekit recording"), (newer, "upgrade")):
         with pytest.raises(ValueError, match=message):
             sk.open_backend(bad)
@@ -239,7 +316,7 @@ def record_until_killed(path, acknowledged, began):
     slow = Plain(backend)
     slow.stream, slow.describe = one_at_a_time, backend.describe
     began.release()
-    sk.record(slow, PATTERNS, path, resume=True, progress=lambda count: setattr(acknowledged, "value", count))
+    sk.record(slow, PATTERNS, path, resume=True, series=0, progress=lambda count: setattr(acknowledged, "value", count))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork to start 200 writers quickly")
