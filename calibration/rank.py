@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from calibration.causes import Evidence, likely_causes
 from calibration.frames import pair_noise
+from calibration.rank_causes import Evidence, likely_causes
 from calibration.report import Report
 from calibration.speckle import independent_stride
 from calibration.spectrum import GUARD, largest_singular_value, singular_values
