@@ -4,6 +4,7 @@ Each draw is a hash of (key, frame, pixel), so no state is carried and any frame
 The logarithm and the sine are spelled out as series because calls to the C library would not vectorise.
 """
 
+import enum
 import math
 from typing import Any
 
@@ -20,6 +21,16 @@ EXACT_BELOW_E = 16.0
 _SPAN = 512  # pixels at a time, so that every scratch array stays in the first-level cache
 _GOLDEN = u64(0x9E3779B97F4A7C15)
 _BLINDING_E = f32(1e30)  # keeps overflowing light finite
+
+
+class Draw(enum.Enum):
+    """What a frame's own normal numbers are for. The value is where they start, clear of any number of segments."""
+
+    FLICKER = 0
+    PHASE_ERROR = 1
+    ZERO_ORDER = 2**40
+    BANDS = 2**40 + 1
+    BLINKING = 2**40 + 2
 
 
 @inline
@@ -61,7 +72,8 @@ def _two_normals(first: np.int32, second: np.int32) -> tuple[f32, f32]:
 @inline
 def poisson_quantile(mean: f32, normal: f32) -> f32:
     """The continuous Poisson quantile at a normal deviate, to order 1 / mean. Its floor is the count."""
-    root, q = np.sqrt(mean), normal * normal
+    root = np.sqrt(mean)
+    q = normal * normal
     inverse = f32(1) / root
     second = f32(-8 / 405) + q * (f32(7 / 810) + q * f32(1 / 270))
     first = normal * (f32(-1 / 36) + q * f32(-1 / 72)) + inverse * second
@@ -73,14 +85,17 @@ def _invert_poisson(mean: NDArray[np.float64], left: NDArray[np.float64], count:
     """Subtract Poisson terms from the uniform numbers in ``left``, all in step, and count until each is spent."""
     term = np.empty(len(mean))
     for i in range(len(mean)):
-        x, series = mean[i] * (-1 / 64), 1.0
+        x = mean[i] * (-1 / 64)  # exp(-mean) is the Taylor series of exp(x), squared six times
+        series = 1.0
         for order in range(10, 0, -1):
             series = 1.0 + series * x * (1 / order)
         for _ in range(6):
             series *= series
-        term[i], count[i] = series, 0.0  # exp(-mean)
+        term[i] = series
+        count[i] = 0.0
     for k in range(1, 64):
-        unspent, step = 0, 1 / k
+        unspent = 0
+        step = 1 / k
         for i in range(len(mean)):
             left[i] -= term[i]
             term[i] *= mean[i] * step
@@ -91,13 +106,37 @@ def _invert_poisson(mean: NDArray[np.float64], left: NDArray[np.float64], count:
 
 
 @kernel
-def frame_normals(key: u64, first: int, out: NDArray[f32]) -> None:
-    """A row of standard normal numbers for each frame from ``first`` on, independent of its pixels' noise."""
+def _frame_normals(key: u64, first: int, first_column: int, out: NDArray[f32]) -> None:
     for row in range(len(out)):
         frame_key = _bits(~key, first + row)
         for column in range(out.shape[1]):
-            bits = _bits(frame_key, column)
+            bits = _bits(frame_key, first_column + column)
             out[row, column] = _two_normals(np.int32(bits), np.int32(bits >> u64(32)))[0]
+
+
+def normals_for(draw: Draw, key: u64, first: int, frames: int, columns: int = 1) -> NDArray[f32]:
+    """A row of standard normal numbers for each frame from ``first`` on, independent of its pixels' noise."""
+    normals = np.empty((frames, columns), f32)
+    _frame_normals(key, first, draw.value, normals)
+    return normals
+
+
+@inline
+def _redraw_dim_pixels(
+    frame_key: u64, left: int, mean: NDArray[f32], charge: NDArray[f32], dim: NDArray[np.uint32], scratch: NDArray[Any]
+) -> None:
+    """Give the exact law to those pixels of a span for which the asymptotic quantile is not good enough."""
+    found = 0
+    for p in range(len(mean)):
+        dim[u64(found)] = p
+        found += mean[p] < EXACT_BELOW_E
+    for i in range(found):
+        forty_bits = np.int64(_bits(~frame_key, left + dim[i]) >> u64(24))
+        scratch[0, i] = mean[dim[i]]
+        scratch[1, i] = (forty_bits + 0.5) * 2.0**-40
+    _invert_poisson(scratch[0, :found], scratch[1, :found], scratch[2, :found])
+    for i in range(found):
+        charge[dim[i]] = scratch[2, i]
 
 
 @kernel
@@ -110,35 +149,40 @@ def digitise(
     electronics: tuple[f32, f32, f32, f32],
     key: u64,
     first: int,
+    analogue: bool,
     out: NDArray[Any],
 ) -> None:
-    """Turn rows of ``intensity`` into counts. Each pixel gets ``response_e`` at unit intensity, plus ``dark_e``."""
+    """Turn rows of ``intensity`` into counts. Each pixel gets ``response_e`` at unit intensity, plus ``dark_e``.
+
+    With ``analogue`` the counts are neither rounded nor clipped. Each step is a loop of its own, so that it vectorises.
+    """
     read_noise_e, gain, black, top = electronics
     words = np.empty((2, _SPAN), np.int32)
-    mean, charge, read = np.empty(_SPAN, f32), np.empty(_SPAN, f32), np.empty(_SPAN, f32)
-    dim, scratch = np.empty(_SPAN, np.uint32), np.empty((3, _SPAN))
+    mean = np.empty(_SPAN, f32)
+    charge = np.empty(_SPAN, f32)
+    read = np.empty(_SPAN, f32)
+    dim = np.empty(_SPAN, np.uint32)
+    scratch = np.empty((3, _SPAN))
     for row in range(start, stop):
         frame_key = _bits(key, first + row)
         for left in range(0, out.shape[1], _SPAN):
-            counts, light, response = out[row, left : left + _SPAN], intensity[row, left:], response_e[left:]
+            counts = out[row, left : left + _SPAN]
+            light = intensity[row, left:]
+            response = response_e[left:]
             dark = dark_e[left:]
             for p in range(len(counts)):
                 bits = _bits(frame_key, left + p)
-                words[0, p], words[1, p] = np.int32(bits), np.int32(bits >> u64(32))
+                words[0, p] = np.int32(bits)
+                words[1, p] = np.int32(bits >> u64(32))
                 mean[p] = min(light[p] * response[p] + dark[p], _BLINDING_E)
             for p in range(len(counts)):
                 shot, read[p] = _two_normals(words[0, p], words[1, p])
                 charge[p] = max(np.floor(poisson_quantile(mean[p], shot)), f32(0))
-            n = 0
-            for p in range(len(counts)):
-                dim[u64(n)] = p
-                n += mean[p] < EXACT_BELOW_E
-            for i in range(n):
-                scratch[0, i] = mean[dim[i]]
-                scratch[1, i] = (np.int64(_bits(~frame_key, left + dim[i]) >> u64(24)) + 0.5) * 2.0**-40
-            _invert_poisson(scratch[0, :n], scratch[1, :n], scratch[2, :n])
-            for i in range(n):
-                charge[dim[i]] = scratch[2, i]
+            _redraw_dim_pixels(frame_key, left, mean[: len(counts)], charge, dim, scratch)
+            if analogue:
+                for p in range(len(counts)):
+                    counts[p] = (charge[p] + read_noise_e * read[p]) * gain + black
+                continue
             for p in range(len(counts)):
                 level = (charge[p] + read_noise_e * read[p]) * gain + black
                 counts[p] = np.int32(np.rint(min(max(level, f32(0)), top)))

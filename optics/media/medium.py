@@ -1,58 +1,86 @@
-"""The settings of a scattering medium and its laser, and the random matrices that stand for one."""
+"""What a medium is, and the matrices that stand for one.
+
+A matrix is kept as "planes": float32 of (inputs, 2, points), the real parts and then the imaginary ones.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from optics.kernels.product import Floats
 from optics.rows import Array
-from optics.settings import Settings
 
 MAX_MATRIX_ENTRIES = 2**29
+_BYTES_PER_ENTRY = 8
 
-_ONLY_FOR = {
-    "gaussian": ("grain_px", "decorrelation_s"),
-    "screens": ("memory_px",),
-    "measured": ("path", "dataset", "index"),
-    "gaussian or screens": ("polarisation",),
-    "gaussian or measured": ("coherence",),
-}
+MEDIUM_SEED = 0
+REFERENCE_SEED = 3
+"""What a set-up's seed is used for. The camera has the numbers between."""
 
 
-class Medium(Settings):
-    """By default a complex Gaussian matrix of unit variance. docs/setup.md gives each effect's closed form."""
+class Medium(Protocol):
+    """A linear map from the complex field on the SLM's segments to that on the camera's pixels.
 
-    model: Literal["gaussian", "screens", "measured"] = "gaussian"
-    coherence: float = Field(default=1.0, ge=0, le=1)
-    """Share of the light that interferes. At 0 the segments add in intensity."""
-    flux_e_per_s: float = Field(default=5e5, ge=0, le=1e18)
-    """Mean electrons a second on one pixel from one fully lit segment."""
-    flicker: float = Field(default=0.0, ge=0, le=0.25)
-    """Relative standard deviation of the laser's power from frame to frame."""
-    polarisation: float = Field(default=1.0, ge=0, le=1)
-    reference: float = Field(default=0.0, ge=0, le=1e9)
-    """Static laser light that interferes with the SLM's, as bright as this many lit segments."""
-    background_e_per_s: float = Field(default=0.0, ge=0, le=1e15)
-    """Even light that does not interfere."""
-    grain_px: float | None = Field(default=None, ge=1, le=1000)
-    decorrelation_s: float | None = Field(default=None, ge=1e-9)
-    memory_px: float = Field(default=4.0, ge=0.1, le=1e6)
-    path: str | None = None
-    dataset: str | None = None
-    index: int | None = Field(default=None, ge=0)
+    Segments and pixels are counted row by row. For the flux to keep its meaning, one segment of amplitude 1 should
+    give a mean intensity of 1. ``times_s``, (n,), is the simulated time of each row, which a still medium ignores.
+    """
 
-    @model_validator(mode="after")
-    def _fits_model(self) -> Self:
-        for models, keys in _ONLY_FOR.items():
-            for key in keys:
-                if self.model not in models and getattr(self, key) != type(self).model_fields[key].default:
-                    raise ValueError(f"{key} is for the {models} model, not for {self.model}")
-        if self.model == "measured" and not self.path:
-            raise ValueError("the measured model needs the path of its matrix")
-        return self
+    def field(self, inputs: Array, times_s: Array, /) -> Array:
+        """Complex (n, pixels) from complex (n, segments)."""
+
+    def adjoint(self, fields: Array, times_s: Array, /) -> Array:
+        """The conjugate transpose of `field`: complex (n, segments) from complex (n, pixels)."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a medium is built for.
+
+    Attributes
+    ----------
+    input_shape, frame_shape
+        Rows and columns of the SLM's segments, and of the camera's pixels.
+    seed
+        The set-up's seed.
+    mode
+        0, or 1 for the independent speckle of the crossed polarisation.
+    area_sampling
+        Whether pixels integrate over their area. It matters only to a medium that has grains.
+    """
+
+    input_shape: tuple[int, int]
+    frame_shape: tuple[int, int]
+    seed: int = 0
+    mode: int = 0
+    area_sampling: bool = True
+
+    @property
+    def segments(self) -> int:
+        return math.prod(self.input_shape)
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.frame_shape)
+
+    def generator(self) -> np.random.Generator:
+        """Random numbers that belong to this seed and mode."""
+        return np.random.default_rng((self.seed, MEDIUM_SEED, self.mode))
+
+
+class MatrixMedium:
+    """The medium of a complex transmission matrix, (pixels, segments)."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+
+    def field(self, inputs: Array, times_s: Array) -> Array:
+        return np.asarray(inputs @ self.matrix.T)
+
+    def adjoint(self, fields: Array, times_s: Array) -> Array:
+        return np.asarray(np.conj(np.conj(fields) @ self.matrix))  # which spares a conjugated copy of the matrix
 
 
 class Measured(NamedTuple):
@@ -64,15 +92,18 @@ class Measured(NamedTuple):
 
 
 def check_matrix_size(inputs: int, pixels: int, copies: int = 1) -> None:
-    if (entries := inputs * pixels * copies) > MAX_MATRIX_ENTRIES:
+    """Refuse a matrix before its memory is taken."""
+    entries = inputs * pixels * copies
+    if entries > MAX_MATRIX_ENTRIES:
+        gigabytes = entries * _BYTES_PER_ENTRY / 1e9
         raise ValueError(
-            f"a matrix from {inputs:,} segments to {pixels:,} pixels needs {entries * 8e-9:,.1f} GB, and the limit is "
+            f"a matrix from {inputs:,} segments to {pixels:,} pixels needs {gigabytes:,.1f} GB, and the limit is "
             '4.3 GB: set medium.model = "screens", whose memory grows only with the pixels'
         )
 
 
 def gaussian_planes(inputs: int, pixels: int, seed: int | Sequence[int]) -> Floats:
-    """A unit-variance complex Gaussian matrix, as (inputs, 2, pixels): real parts, then imaginary."""
+    """The planes of a complex Gaussian matrix of unit variance."""
     check_matrix_size(inputs, pixels)
     planes = np.random.default_rng(seed).standard_normal((inputs, 2, pixels), dtype=np.float32)
     planes *= math.sqrt(0.5)
@@ -82,7 +113,8 @@ def gaussian_planes(inputs: int, pixels: int, seed: int | Sequence[int]) -> Floa
 def as_fields(planes: Floats) -> Array:
     """(..., 2, pixels) as complex (..., pixels)."""
     fields = np.empty(planes[..., 0, :].shape, np.complex64)
-    fields.real, fields.imag = planes[..., 0, :], planes[..., 1, :]
+    fields.real = planes[..., 0, :]
+    fields.imag = planes[..., 1, :]
     return fields
 
 
@@ -91,13 +123,5 @@ def as_planes(fields: Array) -> Floats:
     return np.ascontiguousarray(np.stack([fields.real, fields.imag], axis=-2), np.float32)
 
 
-def smooth(pictures: Array, half_width: float | Sequence[float]) -> None:
-    """Filter white noise in place, keeping its variance, to the correlation 2 ** -(r / half_width)², periodically."""
-    shape, spectra = pictures.shape[-2:], []
-    for size, width in zip(shape, np.broadcast_to(half_width, 2), strict=True):
-        lags = np.arange(size) + size * np.arange(-4, 4)[:, None]
-        correlation = np.exp2(-((lags / width) ** 2)).sum(axis=0)
-        spectra.append(np.fft.fft(correlation / correlation[0]).real.clip(0) ** 0.5)
-    gain = np.outer(*spectra)[:, : shape[1] // 2 + 1].astype(np.float32)
-    for picture in pictures.reshape(-1, *shape):
-        picture[:] = np.fft.irfft2(np.fft.rfft2(picture) * gain, shape)
+def medium_of(planes: Floats) -> MatrixMedium:
+    return MatrixMedium(as_fields(planes).T)

@@ -1,4 +1,4 @@
-"""What cameras have in common, and the simulated ones."""
+"""The set-up keys that cameras have in common, and those of the simulated ones."""
 
 import math
 from collections.abc import Iterable
@@ -7,11 +7,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from optics.kernels.compiled import in_parallel
-from optics.kernels.noise import digitise
 from optics.kernels.product import Floats
 from optics.rows import Array
 from optics.settings import Settings, Shape
+
+Sampling = Literal["area", "point"]
+
+_BLACK_SIGMAS = 5  # of read noise under the default black level, so that hardly a pixel clips at zero
 
 
 class IdealCamera(Settings):
@@ -19,6 +21,7 @@ class IdealCamera(Settings):
 
     driver: Literal["ideal"] = "ideal"
     shape: Shape
+    sampling: Sampling = "area"
 
 
 class Capture(Settings):
@@ -34,14 +37,16 @@ class Capture(Settings):
 
 def mean_frame(exposures: Iterable[Array], saturation: float) -> Floats:
     """The float32 mean, in which a pixel that clipped in any exposure reads as saturated."""
-    total, count = np.zeros(()), 0
+    total = np.zeros(())
+    count = 0
     for frame in exposures:
-        total, count = total + np.where(frame >= saturation, np.inf, frame), count + 1
+        total = total + np.where(frame >= saturation, np.inf, frame)
+        count += 1
     return np.asarray(np.minimum(total / count, saturation), np.float32)
 
 
 class Detector(Capture):
-    """A linear sensor: counts = round(black + gain (Poisson(light + dark) + read noise)), clipped."""
+    """Without its flaws, a linear sensor: counts = round(black + gain (Poisson(light + dark) + read noise)), clipped."""
 
     driver: Literal["simulated"] = "simulated"
     bit_depth: int = Field(default=12, ge=1, le=16)
@@ -55,18 +60,34 @@ class Detector(Capture):
     """Share of the pixels whose dark current is ``hot_e_per_s``."""
     hot_e_per_s: float = Field(default=1e7, ge=0, le=1e15)
     dead_pixels: float = Field(default=0.0, ge=0, le=0.25)
-    frame_time_s: float | None = Field(default=None, gt=0)
+    frame_time_s: float | None = Field(default=None, gt=0, le=1e9)
     """Simulated time from one exposure to the next, if that is longer than the exposure."""
+    sampling: Sampling = "area"
+    """Whether a pixel integrates the grains over its area, or reads them at one point."""
+    gamma: float = Field(default=1.0, ge=0.1, le=10)
+    """The power to which the signal above black is raised, as a share of its range."""
+    ceiling: int | None = Field(default=None, ge=1)
+    """The count at which the sensor really clips."""
+    shortest_exposure_s: float = Field(default=0.0, ge=0, le=3600)
+    """The exposure that the sensor takes when it is asked for a shorter one."""
+    offset_pattern: float = Field(default=0.0, ge=0, le=65535)
+    """Each pixel's fixed offset from the black level, in rms counts."""
+    bands: float = Field(default=0.0, ge=0, le=1)
+    """Relative amplitude of the bands that a rolling shutter makes of flickering light."""
+    blinking_pixels: float = Field(default=0.0, ge=0, le=0.25)
+    """Share of the pixels that jump up in a random half of the frames."""
 
     @model_validator(mode="after")
-    def _black_fits(self) -> Self:
+    def _levels_fit(self) -> Self:
         if self.black >= self.top:
             raise ValueError(f"black_level must be below the top count, {self.top}")
+        if self.ceiling is not None and not self.black < self.ceiling <= self.top:
+            raise ValueError(f"ceiling must be above the black level, {self.black:g}, and at most {self.top}")
         return self
 
     @property
     def top(self) -> int:
-        return (1 << self.bit_depth) - 1
+        return 2**self.bit_depth - 1
 
     @property
     def gain_counts_per_e(self) -> float:
@@ -74,22 +95,19 @@ class Detector(Capture):
 
     @property
     def black(self) -> float:
-        room = min(math.ceil(5 * self.read_noise_e * self.gain_counts_per_e), self.top // 4)
-        return float(room) if self.black_level is None else self.black_level
+        if self.black_level is not None:
+            return self.black_level
+        room = math.ceil(_BLACK_SIGMAS * self.read_noise_e * self.gain_counts_per_e)
+        return float(min(room, self.top // 4))
 
     def pixel_maps(self, generator: np.random.Generator) -> tuple[Floats, Floats]:
-        """Each pixel's fixed response to light, about 1, and its dark current."""
+        """Each pixel's fixed response to light, about 1, and its dark current in electrons a second."""
         pixels = math.prod(self.shape)
         response = np.maximum(1 + self.gain_spread * generator.standard_normal(pixels, dtype=np.float32), 0)
         dark = np.full(pixels, self.dark_current_e_per_s, np.float32)
-        hot, dead = round(self.hot_pixels * pixels), round(self.dead_pixels * pixels)
+        hot = round(self.hot_pixels * pixels)
+        dead = round(self.dead_pixels * pixels)
         bad = generator.choice(pixels, hot + dead, replace=False)
-        dark[bad[:hot]], response[bad[hot:]] = self.hot_e_per_s, 0
+        dark[bad[:hot]] = self.hot_e_per_s
+        response[bad[hot:]] = 0
         return response, dark
-
-    def read(
-        self, intensity: Floats, response_e: Floats, dark_e: Floats, key: np.uint64, first: int, out: Array
-    ) -> None:
-        """Fill ``out`` with the counts of frames ``first`` onwards, under the noise that ``key`` selects."""
-        electronics = tuple(np.array([self.read_noise_e, self.gain_counts_per_e, self.black, self.top], np.float32))
-        in_parallel(digitise, len(out), 5 * out.size, intensity, response_e, dark_e, electronics, key, first, out)

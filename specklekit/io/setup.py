@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from devices.drivers.lcd import LcdSettings
 from devices.drivers.monitor import MonitorSettings
@@ -17,7 +17,10 @@ from devices.recording.replay import Replay
 from devices.rig.interfaces import CameraSettings, SLMSettings
 from devices.rig.rig import Rig
 from optics.backend import OpenBackend
-from optics.media.medium import Medium
+from optics.media.gaussian import GaussianSettings
+from optics.media.measured import MeasuredSettings
+from optics.media.models import medium_settings
+from optics.media.settings import MediumSettings
 from optics.settings import Settings
 from optics.simulator.detector import Detector, IdealCamera
 from optics.simulator.modulator import Modulator
@@ -43,8 +46,15 @@ class Setup(Settings):
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     slm: Modulator | SLMSettings
-    medium: Medium = Medium()
+    medium: SerializeAsAny[MediumSettings] = GaussianSettings()
     camera: Detector | IdealCamera | CameraSettings
+
+    @field_validator("medium", mode="before")
+    @classmethod
+    def _by_model(cls, section: Any) -> MediumSettings:
+        if not isinstance(section, Mapping):
+            raise ValueError("must be a section, such as [medium]")
+        return medium_settings(section)
 
     @field_validator("slm", "camera", mode="plain")
     @classmethod
@@ -99,7 +109,7 @@ def open_backend(source: Source, *, seed: int | None = None) -> OpenBackend:
         return Rig(setup.slm, setup.camera)
     if isinstance(setup.slm, SLMSettings) or isinstance(setup.camera, CameraSettings):
         raise ValueError("no light passes between a simulated device and a real one: change both `driver` lines")
-    measured = None
-    if setup.medium.path:
-        measured = read_medium(Path(setup.medium.path), setup.medium.dataset, setup.medium.index, setup.slm)
-    return Simulator(setup.slm, setup.medium, setup.camera, setup.seed, measured)
+    medium = setup.medium
+    if isinstance(medium, MeasuredSettings):
+        medium = medium.holding(read_medium(Path(medium.path), medium.dataset, medium.index, setup.slm))
+    return Simulator(setup.slm, medium, setup.camera, setup.seed)

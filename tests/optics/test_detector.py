@@ -7,13 +7,14 @@ from support import bench, streamed
 
 from optics.kernels.noise import EXACT_BELOW_E
 from optics.simulator.detector import Detector
+from optics.simulator.sensor import Sensor
 
 
 def read(mean_e, frames=1000, pixels=2000, key=1, **settings):
     detector = Detector(shape=(1, pixels), **settings)
     out = np.empty((frames, pixels), np.uint16)
     light = np.full(out.shape, mean_e, np.float32)
-    detector.read(light, np.ones(pixels, np.float32), np.zeros(pixels, np.float32), np.uint64(key), 0, out)
+    Sensor(detector, seed=0, flux_e_per_s=1).read(light, 1.0, np.uint64(key), 0, out)
     return out
 
 
