@@ -8,7 +8,7 @@ import numpy as np
 from optics.description import Modulation
 from optics.kernels.product import Floats
 from optics.media.still import StillMatrix
-from optics.media.still import fingerprint as fingerprint  # noqa: PLC0414
+from optics.media.still import fingerprint as fingerprint
 from optics.rows import Array
 
 

@@ -46,7 +46,7 @@ def mean_frame(exposures: Iterable[Array], saturation: float) -> Floats:
 
 
 class Detector(Capture):
-    """Without its flaws, a linear sensor: counts = round(black + gain (Poisson(light + dark) + read noise)), clipped."""
+    """Without its flaws, counts = round(black + gain (Poisson(light + dark) + read noise)), clipped."""
 
     driver: Literal["simulated"] = "simulated"
     bit_depth: int = Field(default=12, ge=1, le=16)

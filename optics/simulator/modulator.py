@@ -1,7 +1,7 @@
 """SLMs: their levels, their flaws, and the field that leaves a simulated one."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -13,6 +13,9 @@ from optics.patterns import level_index, phasors
 from optics.rows import Array
 from optics.settings import Settings, Shape
 from optics.simulator.profiles import gaussian_profile
+
+GREYS = 256
+"""A simulated phase panel has this many greys, and grey g asks for the phase 2π g / GREYS."""
 
 
 class Segments(Settings):
@@ -40,6 +43,8 @@ class Modulator(Segments):
     """The turns of phase that the panel really makes while it is asked for one."""
     grey_bend: float = Field(default=0.0, ge=-1, le=1)
     """The share u of the range of greys acts as u + grey_bend u (1 - u)."""
+    grey_table: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=2, max_length=65536)] | None = None
+    """The grey for each of a phase SLM's evenly spaced phases. With other modulations it is passed over."""
     zero_order: float = Field(default=0.0, ge=0, le=0.99)
     """Share of the light that the panel does not modulate."""
     zero_order_jitter_rad: float = Field(default=0.0, ge=0, le=100)
@@ -61,7 +66,14 @@ class Modulator(Segments):
             raise ValueError("a binary SLM has 2 levels; for more, set modulation to 'amplitude' or 'phase'")
         if self.zero_order_jitter_rad and not self.zero_order:
             raise ValueError("zero_order_jitter_rad needs a zero_order, the share of the light that jitters")
+        if self.greys and max(self.greys) >= GREYS:
+            raise ValueError(f"grey_table holds {max(self.greys)}, but a simulated panel has greys up to {GREYS - 1}")
         return self
+
+    @property
+    def greys(self) -> tuple[int, ...] | None:
+        """The grey table that is in force."""
+        return self.grey_table if self.modulation == "phase" else None
 
     @property
     def segments(self) -> int:
@@ -112,7 +124,10 @@ class Modulator(Segments):
         """The amplitudes or phases that the panel makes of these patterns."""
         x = patterns.reshape(len(patterns), self.segments)
         full_range = math.tau if self.modulation == "phase" else 1.0
-        if self.levels and self.modulation != "binary":
+        if self.greys:
+            phases = np.array(self.greys, np.float32) * np.float32(math.tau / GREYS)
+            x = phases[level_index(x, "phase", len(phases))]
+        elif self.levels and self.modulation != "binary":
             step = math.tau / self.levels if self.modulation == "phase" else 1 / (self.levels - 1)
             x = (level_index(x, self.modulation, self.levels) * step).astype(np.float32)
         if self.grey_bend or self.stroke_turns != 1:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from optics.rows import Array, Rows, as_rows, block_rows, blocks
 from optics.sharing import ExposureControl, turn_at
 from optics.simulator.detector import Detector, IdealCamera, mean_frame
 from optics.simulator.light import Light
-from optics.simulator.modulator import Modulator
+from optics.simulator.modulator import GREYS, Modulator
 from optics.simulator.sensor import Sensor
 from optics.validation import check_pattern_shape, checked_patterns
 
@@ -128,11 +129,23 @@ class Simulator(ExposureControl, Closing):
             exposure_s=exposure_s,
             medium=self.light.paths[0].identity,
             setup={"seed": self.seed} | setup,
-            levels=self.slm.levels,
+            levels=len(self.slm.greys) if self.slm.greys else self.slm.levels,
+            grey_table=self.slm.greys,
             average=self._average,
             still=self.medium.still and self.medium.fade_s is None,
             physics=physics_of(self.seed, parts),
         )
+
+    @contextmanager
+    def raw_greys(self) -> Iterator[int]:
+        """Set the grey table and the levels aside, so that the phase 2π g / G shows grey g. Gives G."""
+        with turn_at(self):
+            own = self.slm
+            self.slm = own.model_copy(update={"grey_table": None, "levels": GREYS})
+            try:
+                yield GREYS
+            finally:
+                self.slm = own
 
     def _new_light(self) -> Light:
         layout = Layout(self.input_shape, self.frame_shape, self.seed, area_sampling=self.camera.sampling == "area")

@@ -6,16 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import h5py
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
-from devices.drivers.lcd import LcdSettings
-from devices.drivers.monitor import MonitorSettings
-from devices.drivers.openmv import OpenMvSettings
-from devices.drivers.slmsuite import SuiteCameraSettings, SuiteSLMSettings
+from devices.drivers.registry import parse_section
 from devices.recording.replay import Replay
-from devices.rig.interfaces import CameraSettings, SLMSettings
 from devices.rig.rig import Rig
+from devices.rig.settings import CameraSettings, SLMSettings
 from optics.backend import OpenBackend
 from optics.media.gaussian import GaussianSettings
 from optics.media.measured import MeasuredSettings
@@ -25,20 +21,13 @@ from optics.settings import Settings
 from optics.simulator.detector import Detector, IdealCamera
 from optics.simulator.modulator import Modulator
 from optics.simulator.simulator import Simulator
+from specklekit.io.kinds import Kind, kind_of, require_kind
 from specklekit.io.matrices import read_medium
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_SETUP_BYTES = 2**20
-DRIVERS: dict[str, dict[str, type[Settings]]] = {
-    "slm": {
-        "simulated": Modulator,
-        "micropython-lcd": LcdSettings,
-        "monitor": MonitorSettings,
-        "slmsuite": SuiteSLMSettings,
-    },
-    "camera": {"simulated": Detector, "ideal": IdealCamera, "openmv": OpenMvSettings, "slmsuite": SuiteCameraSettings},
-}
+_MAY_BE_TOML = Kind.SETUP, Kind.SWEEP, Kind.TEXT
 
 
 class Setup(Settings):
@@ -49,6 +38,11 @@ class Setup(Settings):
     medium: SerializeAsAny[MediumSettings] = GaussianSettings()
     camera: Detector | IdealCamera | CameraSettings
 
+    @field_validator("slm", "camera", mode="plain")
+    @classmethod
+    def _by_driver(cls, section: Any, info: ValidationInfo) -> Settings:
+        return parse_section(str(info.field_name), section)
+
     @field_validator("medium", mode="before")
     @classmethod
     def _by_model(cls, section: Any) -> MediumSettings:
@@ -56,55 +50,78 @@ class Setup(Settings):
             raise ValueError("must be a section, such as [medium]")
         return medium_settings(section)
 
-    @field_validator("slm", "camera", mode="plain")
-    @classmethod
-    def _by_driver(cls, section: Any, info: ValidationInfo) -> Settings:
-        """Keys that belong to another driver are passed over, so that one changed line switches the bench."""
-        if not isinstance(section, Mapping):
-            raise ValueError(f"must be a section, such as [{info.field_name}]")
-        drivers, driver = DRIVERS[str(info.field_name)], section.get("driver", "simulated")
-        if isinstance(driver, str) and driver.lower() not in drivers:
-            raise ValueError(f"driver must be one of {', '.join(map(repr, drivers))}, not {driver!r}")
-        own: type[Settings] = SLMSettings if info.field_name == "slm" else CameraSettings
-        model = drivers[driver.lower()] if isinstance(driver, str) else own
-        others = {key for other in drivers.values() for key in other.model_fields} - model.model_fields.keys()
-        return model.model_validate({key: value for key, value in section.items() if key not in others})
-
 
 def read_setup(source: Source, kind: str = "set-up file") -> dict[str, Any]:
     """The content of a TOML file, not yet checked. A path in it counts from the file's own folder."""
     if isinstance(source, Mapping):
         return dict(source)
-    path = Path(source)
-    if not path.is_file():
-        raise ValueError(f"{path}: no such file")
-    if h5py.is_hdf5(path):
-        raise ValueError(f"{path} is a recording, and this needs a {kind}")
+    path = _as_path(source)
+    require_kind(path, *_MAY_BE_TOML, needed=f"a {kind}")
     if path.stat().st_size > MAX_SETUP_BYTES:
         raise ValueError(f"{path} is neither a recording nor a {kind}, which is at most 1 MB of TOML")
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is neither a recording nor a {kind} in UTF-8 TOML: {error}") from None
-    if isinstance(medium := content.get("medium"), dict) and isinstance(medium.get("path"), str):
+    medium = content.get("medium")
+    if isinstance(medium, dict) and isinstance(medium.get("path"), str) and medium["path"]:
         medium["path"] = str((path.parent / medium["path"]).resolve())
     return content
 
 
 def parse_setup(content: dict[str, Any], source: Source) -> Setup:
+    """Check the content. Errors name the source."""
     return Setup.parse(content, "set-up" if isinstance(source, Mapping) else os.fspath(source))
 
 
 def open_backend(source: Source, *, seed: int | None = None) -> OpenBackend:
-    """Open a set-up file, the same content as a dict, or a recording. Use the result in a ``with`` block.
+    """Open a simulator, a physical rig or a recording. Use the result in a ``with`` block.
 
-    ``seed`` takes the place of the set-up's own. In a dict, a ``driver`` may be your own `SLM` or `Camera`.
+    Parameters
+    ----------
+    source
+        The path of a set-up file or of a recording, or a set-up's content as a dict. In a dict, a ``driver`` may be
+        your own `SLM` or `Camera` object.
+    seed
+        Takes the place of the set-up's own. A recording's cannot be changed.
+
+    Returns
+    -------
+    Backend
+        Its ``acquire`` turns patterns, (n, *input_shape), into frames, (n, *frame_shape).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import specklekit as sk
+    >>> with sk.open_backend({"slm": {"shape": [6, 9]}, "camera": {"shape": [32, 64]}}) as backend:
+    ...     backend.acquire(np.ones((2, 6, 9))).shape
+    (2, 32, 64)
     """
-    if not isinstance(source, Mapping) and h5py.is_hdf5(source):
+    if not isinstance(source, Mapping) and _is_recording(_as_path(source)):
         if seed is not None:
             raise ValueError(f"{source} is a recording, so its seed cannot be changed")
         return Replay(source)
-    setup = parse_setup(read_setup(source) | ({} if seed is None else {"seed": seed}), source)
+    content = read_setup(source)
+    if seed is not None:
+        content["seed"] = seed
+    return _open(parse_setup(content, source))
+
+
+def _as_path(source: object) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise ValueError(f"a set-up is the path of a file or a dict, not an object of type {type(source).__name__}")
+    return Path(source)
+
+
+def _is_recording(path: Path) -> bool:
+    """As opposed to a set-up. Any other file is refused by the name of its kind."""
+    if kind_of(path) is Kind.MODEL:
+        raise ValueError(f"{path} is a model, for `specklekit predict`: it holds something else than a bench")
+    return require_kind(path, Kind.RECORDING, *_MAY_BE_TOML, needed="a set-up file or a recording") is Kind.RECORDING
+
+
+def _open(setup: Setup) -> OpenBackend:
     if isinstance(setup.slm, SLMSettings) and isinstance(setup.camera, CameraSettings):
         return Rig(setup.slm, setup.camera)
     if isinstance(setup.slm, SLMSettings) or isinstance(setup.camera, CameraSettings):

@@ -18,7 +18,9 @@ def correlation(a, b):
 
 @pytest.mark.parametrize("grain", [1.5, 4])
 def test_grain_is_the_width_of_a_gaussian_autocorrelation(grain):
-    frames = bench(medium={"grain_px": grain}, camera=WIDE).acquire(np.eye(54)[:8].reshape(8, 6, 9))
+    frames = bench(medium={"grain_px": grain}, camera=WIDE | {"sampling": "point"}).acquire(
+        np.eye(54)[:8].reshape(8, 6, 9)
+    )
     assert (frames.mean(), frames.std()) == pytest.approx((1, 1), rel=0.03)
     for lag, axis in ((1, 1), (1, 2), (2, 1), (3, 2)):
         assert correlation(frames, np.roll(frames, lag, axis)) == pytest.approx(
