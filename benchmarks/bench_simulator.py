@@ -82,11 +82,10 @@ def screens(side, share=None):
     shape, pixels = [side, side], side**2
     light = {"model": "screens", "flux_e_per_s": 1}
     backend = sk.open_backend({"slm": {"shape": shape}, "medium": light, "camera": {"shape": shape}})
-    pattern, field = RANDOM.random((1, *shape)) < 0.5, np.ones(backend._modes[0].grid, np.complex64)
+    pattern, field = RANDOM.random((1, *shape)) < 0.5, np.ones(backend.light.paths[0].screens.grid, np.complex64)
     bare = 3 * best(lambda: fft.fft2(field, overwrite_x=True, norm="ortho", workers=THREADS), 20)
     intensity, counts = RANDOM.exponential(size=(1, pixels)).astype("f4"), np.empty((1, pixels), "u2")
-    maps = np.full(pixels, 500, "f4"), np.zeros(pixels, "f4")
-    bare += best(lambda: backend.camera.read(intensity, *maps, np.uint64(0), 0, counts), 20)
+    bare += best(lambda: backend.sensor.read(intensity, 500, np.uint64(0), 0, counts), 20)
     ours = best(lambda: backend.acquire(pattern), 20)
     return compare(f"`screens`, {side} x {side} in and out", ours, limit=("FFTs and detector", bare), share=share)
 

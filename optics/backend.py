@@ -115,6 +115,10 @@ class StoredRun(Protocol):
     @property
     def timestamps(self) -> NDArray[np.float64]: ...
 
+    @property
+    def order(self) -> NDArray[np.intp]:
+        """The rows, in the order in which they were exposed."""
+
 
 class Replaying(Protocol):
     """A backend that answers from a recording, whose patterns and exposure must be taken as they are."""

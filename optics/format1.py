@@ -58,7 +58,7 @@ def typed_fields(setup: dict[str, Any]) -> dict[str, Any]:
 def _with_its_medium(setup: dict[str, Any]) -> dict[str, Any]:
     """Random media were drawn in float32, and pixels sampled their grains at a point."""
     if setup.get("optics") == "ideal":
-        return setup | {"precision": "float32"}
+        return setup | {"precision": "float32", "reference": 0.0}
     if not _is_simulated(setup):
         return setup
     return setup

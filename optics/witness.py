@@ -71,11 +71,11 @@ class Witness:
         chosen = spread(self.patterns, _SHOWN_AGAIN)
         return Witness.take(bench, np.concatenate([chosen, chosen]), exposure_s)
 
-    def compare(self, later: "Witness", black_level: float) -> Likeness:
+    def compare(self, later: "Witness", black_level: float, later_black_level: float | None = None) -> Likeness:
         """Frames from `again` are compared one to one. Those of other patterns tell less, by their overlaps."""
         chosen = spread(self.patterns, _SHOWN_AGAIN)
         before = _light(self.frames, black_level)
-        now = _light(later.frames, black_level)
+        now = _light(later.frames, black_level if later_black_level is None else later_black_level)
         if np.array_equal(later.patterns, np.concatenate([chosen, chosen])):
             before = spread(before, _SHOWN_AGAIN)
             power = _power_of_repeats(before, now)

@@ -5,21 +5,32 @@ from calibration.drift import DriftReport, measure_drift
 from calibration.focus import FocusReport, measure_focus
 from calibration.matrix import MatrixReport, measure_matrix
 from calibration.rank import RankReport, check_rank, gate_patterns
+from calibration.report import NotApplicable, Report
 from calibration.speckle import SpeckleReport, analyse_speckle, measure_speckle
 from calibration.spectrum import analyse_matrix, matrix_overlap
 from devices.doctor import doctor
+from devices.drivers.registry import register_driver
 from devices.errors import DeviceError
 from devices.recording.reader import Recording
 from devices.recording.recorder import record
 from devices.rig.interfaces import SLM, Camera
+from devices.rig.settings import CameraSettings, SLMSettings
 from optics.backend import Adjustable, Backend, Clocked, Described, Streaming
 from optics.bench import Bench, describe
 from optics.description import Description
-from optics.layers.encoding import ValueCode, WindowCode
+from optics.layers.encoding import ValueCode
 from optics.layers.stack import Layer, Stack
+from optics.layers.window_code import WindowCode
+from optics.media.medium import Layout, MatrixMedium, Medium
+from optics.media.models import register_medium
+from optics.media.settings import MediumSettings
 from optics.reservoirs.feedback import Bank, DelayBuffer, SineBit
 from optics.reservoirs.networks import EchoStateNetwork, MaxPlusReservoir
 from optics.reservoirs.reservoir import OpticalReservoir
+from specklekit.checks import register_check
+from specklekit.checks.record import Check, Inspection
+from specklekit.checks.survey import Survey, calibrate_all
+from specklekit.checks.views import plot
 from specklekit.io.calibrations import load_calibration, save_calibration
 from specklekit.io.corpus import read_corpus, to_symbols
 from specklekit.io.emulation import emulate
@@ -31,8 +42,6 @@ from specklekit.learning.model import Model
 from specklekit.learning.series import forecast, recall
 from specklekit.learning.text import TextResult, TextTask
 from specklekit.learning.tuning import tune_text
-from specklekit.reports.survey import calibrate_all
-from specklekit.reports.verdicts import plot
 from specklekit.studies.sweep import sweep
 
 __all__ = [
@@ -43,6 +52,8 @@ __all__ = [
     "Bench",
     "Camera",
     "CameraReport",
+    "CameraSettings",
+    "Check",
     "Clocked",
     "DelayBuffer",
     "Described",
@@ -52,17 +63,26 @@ __all__ = [
     "EchoStateNetwork",
     "Exposures",
     "FocusReport",
+    "Inspection",
     "Layer",
+    "Layout",
+    "MatrixMedium",
     "MatrixReport",
     "MaxPlusReservoir",
+    "Medium",
+    "MediumSettings",
     "Model",
+    "NotApplicable",
     "OpticalReservoir",
     "RankReport",
     "Recording",
+    "Report",
+    "SLMSettings",
     "SineBit",
     "SpeckleReport",
     "Stack",
     "Streaming",
+    "Survey",
     "TextResult",
     "TextTask",
     "ValueCode",
@@ -92,6 +112,9 @@ __all__ = [
     "read_corpus",
     "recall",
     "record",
+    "register_check",
+    "register_driver",
+    "register_medium",
     "save_calibration",
     "save_model",
     "sweep",

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and how they share the cores.
+"""How kernels are compiled, and the one way in which work is shared among the cores.
 
 Kernels release the GIL and run on plain threads. numba's own parallel layer is avoided: depending on what is
 installed it aborts after a fork or under two calling threads, and its idle workers compete with BLAS.
@@ -6,6 +6,7 @@ installed it aborts after a fork or under two calling threads, and its idle work
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
-_WORTH_A_THREAD_NS = 200_000
+_WORTH_A_THREAD_NS = 200_000  # handing work to a sleeping thread, and waiting for it, takes about half of this
 
 
 def kernel(function: Function) -> Function:
@@ -25,7 +26,21 @@ def kernel(function: Function) -> Function:
     There is no fast-math, so a result never depends on how a loop was vectorised. The cache notices edits to
     the kernel's own file only, so keep a kernel and its helpers in one file.
     """
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    return _cached(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` whose sums may be taken in any order. They then vectorise, and differ in their last bits."""
+    return _cached(function, fastmath={"reassoc", "contract"})
+
+
+def borrowing_kernel(function: Function) -> Function:
+    """A `kernel` that makes no arrays, and so counts no references. Threads would fight over each slice's count."""
+    return _cached(function, _nrt=False)
+
+
+def _cached(function: Function, **options: object) -> Function:
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder at all can be written
         compiled.enable_caching()
     return cast(Function, compiled)
@@ -49,7 +64,8 @@ def in_parallel(work: Callable[..., None], count: int, cost_ns: float, *argument
         work(0, count, *arguments)
         return
     edges = [count * part // parts for part in range(parts + 1)]
-    others = [_pool(os.getpid()).submit(work, *edges[i : i + 2], *arguments) for i in range(1, parts)]
-    work(0, edges[1], *arguments)
+    own_range, *other_ranges = itertools.pairwise(edges)
+    others = [_pool(os.getpid()).submit(work, start, stop, *arguments) for start, stop in other_ranges]
+    work(*own_range, *arguments)
     for other in others:
         other.result()

@@ -1,72 +1,116 @@
-"""|offset + x W|² for a batch of inputs x. Real ones take whichever of three routes is cheapest.
+"""|offset + x W|² for a batch of inputs x, by whichever of three routes is cheapest.
 
-``planes`` holds W as (inputs, 2, pixels) float32, real part then imaginary, and ``offset`` is (2, pixels).
-Both lie on a grid so coarse that every sum of their rows is exact in float32 (`snap`). The order of summation
-then cannot matter, and a 0/1 pattern gives the same bits on each route, in any batch, on any number of threads.
-
-For complex inputs, W and the offset are plain complex64 arrays, (inputs, pixels) and (pixels,).
+Sparse inputs gather the rows of W that they light. Dense ones go through integer arithmetic if W is on an 8-bit grid,
+and through BLAS if it is not. W and the offset lie on a grid so coarse that every sum of their rows is exact in
+float32 (`snap`). The order of summation then cannot matter, and a 0/1 pattern gives the same bits on each route, in
+any batch, on any number of threads.
 """
 
+import functools
+import math
+
 import numpy as np
-from numpy.typing import NDArray
 
 from optics.kernels.compiled import in_parallel, kernel
+from optics.kernels.dot import PROCESSOR
+from optics.kernels.integers import BYTE_NS, IntegerMatrix
 from optics.rows import Array
-
-Floats = NDArray[np.float32]
+from optics.rows import Floats as Floats
 
 _SPAN = 1024  # pixels gathered at a time: their sums stay in the first-level cache
-_TILE = 64  # pixels tabulated at a time: four tables stay in the second-level cache
-_WIDTH = 2 * _TILE
+_SAMPLED_ROWS = 64  # that tell how sparse a batch is
 
 # Nanoseconds a pixel on one core. Only the ratios decide anything.
-_GATHER_NS, _LOOKUP_NS, _PRODUCT_NS, _SQUARE_NS = 0.25, 0.15, 0.05, 0.5
+_GATHER_NS = 0.25
+_BLAS_NS = 0.05
+_SQUARE_NS = 0.5
+_PACKING_ROWS = 16  # BLAS repacks W for any batch of two or more, which costs as much as this many rows
 
 
 def snap(weights: Floats, offset: Floats) -> None:
     """Round in place, so that ``offset`` plus any subset of the rows of ``weights`` sums exactly."""
-    net, gross = weights.sum(axis=0), sum(np.abs(row) for row in weights)
-    largest = float(np.max((gross + np.abs(net)) / 2 + np.abs(offset)))
-    step = np.float32(2.0 ** (np.frexp(1.1 * largest)[1] - 24))
+    net = weights.sum(axis=0)
+    gross = sum(np.abs(row) for row in weights)
+    largest_sum = float(np.max((gross + np.abs(net)) / 2 + np.abs(offset)))
+    _, exponent = np.frexp(1.1 * largest_sum)  # a tenth to spare, for what the rounding itself adds
+    step = np.float32(2.0 ** (exponent - 24))  # float32 has 24 bits
     for values in (weights, offset):
         values /= step
         np.rint(values, out=values)
         values *= step
 
 
-def squared_product(x: Array, planes: Array, offset: Array, out: Floats, in_order: bool = False) -> None:
-    """Fill ``out`` (n, pixels) from ``x`` (n, inputs), which is complex64, float32, or uint8 holding only 0 and 1.
+class Product:
+    """A snapped matrix and offset.
 
-    ``in_order`` rules out BLAS, so that real inputs too give the same bits in any batch.
+    Parameters
+    ----------
+    weights, offset
+        For real inputs, float32 planes of (inputs, 2, pixels) and (2, pixels): the real parts, then the imaginary.
+        For complex inputs, complex64 of (inputs, pixels) and (pixels,).
+    in_order
+        Fractional real inputs too must give the same bits in any batch, which only gathering does.
+    on_grid
+        The weights have been through `round_to_grid`.
     """
-    (n, inputs), pixels = x.shape, out.shape[1]
-    if x.dtype == np.complex64:
-        in_parallel(_square_complex, n, _SQUARE_NS * out.size, x @ planes, offset, out)
-        return
-    step = 1 + n // 64  # a sample of the rows will do
-    gather = _GATHER_NS * step * np.count_nonzero(x[::step] if x.dtype == np.uint8 else x[::step] != 0)
-    product = np.inf if in_order else _PRODUCT_NS * inputs * (n + 16 if n > 1 else 2)  # one row needs no packing
-    lookup = _LOOKUP_NS * -(-inputs // 32) * 4 * (n + 512) * max(1, _TILE / pixels)
-    if lookup < min(gather, product) and (x.dtype == np.uint8 or _is_binary(x)):
-        codes = np.packbits(x.astype(np.uint8, copy=False), axis=1, bitorder="little")
-        codes = np.pad(codes, ((0, 0), (0, -codes.shape[1] % 4))).reshape(n, -1, 4).swapaxes(0, 1).copy()
-        in_parallel(_look_up, -(-pixels // _TILE), lookup * pixels, codes, planes, offset, out)
-    elif gather < product:
-        in_parallel(_gather, n, (gather + _SQUARE_NS * n) * pixels, x, planes, offset, out)
-    else:
-        fields = x.astype(np.float32, copy=False) @ planes.reshape(inputs, -1)
-        in_parallel(_square, n, _SQUARE_NS * out.size, fields.reshape(n, 2, pixels), offset, out)
+
+    def __init__(self, weights: Array, offset: Array, in_order: bool = False, on_grid: bool = False) -> None:
+        self.weights = weights
+        self.offset = offset
+        self._in_order = in_order
+        self._takes_integers = on_grid and PROCESSOR.bits > 0
+
+    @functools.cached_property
+    def _integers(self) -> IntegerMatrix:
+        if self.weights.ndim == 3:
+            return IntegerMatrix(self.weights, self.offset)
+        planes = self.weights.view(np.float32).reshape(*self.weights.shape, 2).swapaxes(1, 2)
+        return IntegerMatrix(planes, np.stack([self.offset.real, self.offset.imag]))
+
+    def intensity(self, x: Array, out: Floats) -> None:
+        """Fill ``out`` (n, pixels) from ``x`` (n, inputs), which is complex64, float32, or uint8 of only 0 and 1."""
+        if x.dtype != np.complex64:
+            gather_ns = self._gather_ns(x)
+            if self._in_order or gather_ns < self._dense_ns(x):
+                cost_ns = gather_ns * out.shape[1] + _SQUARE_NS * out.size
+                in_parallel(_gather, len(x), cost_ns, x, self.weights, self.offset, out)
+                return
+        if not (self._takes_integers and len(x) and self._integers.intensity(x, out)):
+            self._through_blas(x, out)
+
+    def _through_blas(self, x: Array, out: Floats) -> None:
+        cost_ns = _SQUARE_NS * out.size
+        if x.dtype == np.complex64:
+            in_parallel(_square_complex, len(x), cost_ns, x @ self.weights, self.offset, out)
+            return
+        fields = x.astype(np.float32, copy=False) @ self.weights.reshape(len(self.weights), -1)
+        in_parallel(_square, len(x), cost_ns, fields.reshape(len(x), 2, out.shape[1]), self.offset, out)
+
+    @staticmethod
+    def _gather_ns(x: Array) -> float:
+        stride = math.ceil(len(x) / _SAMPLED_ROWS) or 1
+        sample = x[::stride]
+        lit = np.count_nonzero(sample if x.dtype == np.uint8 else sample != 0)  # counting floats is slow
+        return _GATHER_NS * stride * lit
+
+    def _dense_ns(self, x: Array) -> float:
+        rows, inputs = x.shape
+        if self._takes_integers:
+            bytes_each = 1 if x.dtype == np.uint8 else 2
+            return BYTE_NS * bytes_each * inputs * (rows + 2)
+        return _BLAS_NS * inputs * (rows + _PACKING_ROWS if rows > 1 else 2)
 
 
-def _is_binary(x: NDArray[np.uint8] | Floats) -> bool:
-    return all(((rows == 0) | (rows == 1)).all() for rows in (x[:1], x))  # the first row settles most cases
+def squared_product(x: Array, planes: Array, offset: Array, out: Floats, in_order: bool = False) -> None:
+    Product(planes, offset, in_order).intensity(x, out)
 
 
 @kernel
 def _square(start: int, stop: int, fields: Floats, offset: Floats, out: Floats) -> None:
     for row in range(start, stop):
         for p in range(out.shape[1]):
-            re, im = fields[row, 0, p] + offset[0, p], fields[row, 1, p] + offset[1, p]
+            re = fields[row, 0, p] + offset[0, p]
+            im = fields[row, 1, p] + offset[1, p]
             out[row, p] = re * re + im * im
 
 
@@ -81,21 +125,25 @@ def _square_complex(start: int, stop: int, fields: Array, offset: Array, out: Fl
 @kernel
 def _gather(start: int, stop: int, x: Floats, planes: Floats, offset: Floats, out: Floats) -> None:
     """Add up only the rows of W whose input is lit, in order, four to a pass over the sums."""
-    lit, values = np.zeros(x.shape[1] + 4, np.int64), np.zeros(x.shape[1] + 4, np.float32)
-    re, im = np.empty(_SPAN, np.float32), np.empty(_SPAN, np.float32)
+    lit = np.zeros(x.shape[1] + 4, np.int64)
+    values = np.zeros(x.shape[1] + 4, np.float32)
+    re = np.empty(_SPAN, np.float32)
+    im = np.empty(_SPAN, np.float32)
     for row in range(start, stop):
         count = 0
-        for i in range(x.shape[1]):
-            lit[count], values[count] = i, x[row, i]
+        for i in range(x.shape[1]):  # without a branch: an unlit input is overwritten by the next
+            lit[count] = i
+            values[count] = x[row, i]
             count += x[row, i] != 0
-        for spare in range(count, count + 3):
-            lit[spare], values[spare] = lit[0], 0
+        for spare in range(count, count + 3):  # fill the last four with nothing
+            lit[spare] = lit[0]
+            values[spare] = 0
         for left in range(0, out.shape[1], _SPAN):
             frame = out[row, left : left + _SPAN]
             for part, sums in enumerate((re, im)):
-                a = offset[part, left:]
+                first = offset[part, left:]
                 for p in range(len(frame)):
-                    sums[p] = a[p]
+                    sums[p] = first[p]
                 for k in range(0, count, 4):
                     a, b = planes[lit[k], part, left:], planes[lit[k + 1], part, left:]
                     c, d = planes[lit[k + 2], part, left:], planes[lit[k + 3], part, left:]
@@ -104,44 +152,3 @@ def _gather(start: int, stop: int, x: Floats, planes: Floats, offset: Floats, ou
                         sums[p] = sums[p] + s * a[p] + t * b[p] + u * c[p] + v * d[p]
             for p in range(len(frame)):
                 frame[p] = re[p] * re[p] + im[p] * im[p]
-
-
-@kernel
-def _look_up(start: int, stop: int, codes: NDArray[np.uint8], planes: Floats, offset: Floats, out: Floats) -> None:
-    """Tabulate the 256 sums of each 8 rows of W, so that one addition serves 8 binary inputs.
-
-    ``codes`` is (groups, n, 4): the patterns, bit-packed, 32 inputs to a group. The range counts pixel tiles.
-    """
-    tables = _aligned(4 * 256).reshape(4, 256, _WIDTH)
-    sums, weights = _aligned(out.shape[0]), np.zeros(_WIDTH, np.float32)
-    for left in range(start * _TILE, stop * _TILE, _TILE):
-        width = min(_TILE, out.shape[1] - left)
-        for group in range(len(codes)):
-            for i in range(min(32, len(planes) - 32 * group)):
-                source, table, known = planes[32 * group + i], tables[i // 8], 1 << i % 8
-                for p in range(width):
-                    weights[p], weights[_TILE + p] = source[0, left + p], source[1, left + p]
-                for code in range(known):
-                    old, new = table[code], table[known + code]
-                    for p in range(_WIDTH):
-                        new[p] = old[p] + weights[p]
-            for row in range(len(sums)):
-                a, b, c, d = (codes[group, row, 0], codes[group, row, 1], codes[group, row, 2], codes[group, row, 3])
-                for p in range(_WIDTH):
-                    sums[row, p] += (tables[0, a, p] + tables[1, b, p]) + (tables[2, c, p] + tables[3, d, p])
-        add_re, add_im = offset[0, left:], offset[1, left:]
-        for row in range(len(sums)):
-            frame = out[row, left:]
-            for p in range(width):
-                re, im = sums[row, p] + add_re[p], sums[row, _TILE + p] + add_im[p]
-                frame[p] = re * re + im * im
-            for p in range(_WIDTH):
-                sums[row, p] = 0
-
-
-@kernel
-def _aligned(rows: int) -> Floats:
-    """Zeros of shape (rows, _WIDTH) that start on a cache line."""
-    spare = np.zeros(rows * _WIDTH + 16, np.float32)
-    skip = (-np.int64(spare.ctypes.data) % 64) // 4
-    return spare[skip : skip + rows * _WIDTH].reshape(rows, _WIDTH)

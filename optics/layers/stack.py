@@ -1,72 +1,48 @@
 """Intensity layers, each of which shows the last one's frame as its pattern."""
 
-import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from optics.backend import Backend
-from optics.description import Description, Modulation
+from optics.bench import Bench
+from optics.capability import offered
+from optics.description import Modulation
 from optics.exposure import exposure_for
-from optics.kernels.product import snap, squared_product
-from optics.layers.encoding import Encoding, Scaled, ValueCode, WindowCode
-from optics.layers.pairs import PairTable
-from optics.media.medium import MAX_MATRIX_ENTRIES, as_fields, gaussian_planes
-from optics.media.transmission import fingerprint
-from optics.patterns import phasors
+from optics.layers.encoding import Encoding, Scaled, ValueCode
+from optics.layers.ideal import IdealMedium as IdealMedium
+from optics.layers.ideal import Unbounded
+from optics.media.medium import MAX_MATRIX_ENTRIES
 from optics.rows import Array, Rows, as_rows, block_rows, blocks, spread
-from optics.transitional import exposed
-from optics.validation import checked_frames
 
 MAX_DEPTH = 64
 _FIT_ROWS = 256  # frames from which the next layer's encoding is learnt
 
 
-class IdealMedium:
-    """|Mx|² for any real x, as a backend: the mathematical layer, with no SLM or camera to limit it."""
+class _Modulating(Protocol):
+    """An encoding that says what kind of SLM it is for. Any other gives amplitudes."""
 
-    bit_depth: int | None = None
-    black_level = 0.0
-
-    def __init__(
-        self, inputs: int, pixels: int, seed: int = 0, layer: int = 0, modulation: Modulation = "amplitude"
-    ) -> None:
-        if pixels < 1 or seed < 0:
-            raise ValueError(f"a layer needs a feature or more and a seed of 0 or more, not {pixels} and {seed}")
-        self.input_shape, self.frame_shape, self.seed = (1, inputs), (1, pixels), seed
-        self.modulation, planes = modulation, gaussian_planes(inputs, pixels, (seed, 0, layer))
-        snap(planes, np.zeros((2, pixels), np.float32))
-        self._planes = as_fields(planes) if modulation == "phase" else planes
-        self._offset = np.zeros_like(self._planes[0])
-
-    def describe(self) -> Description:
-        return dataclasses.replace(
-            Description.of(self),
-            still=True,
-            medium=fingerprint(self._planes[0], self._planes[-1]),
-            setup={"seed": self.seed, "optics": "ideal"},
-        )
-
-    def acquire(self, patterns: Array) -> Array:
-        x = np.ascontiguousarray(patterns, np.float32).reshape(len(patterns), self.input_shape[1])
-        x = phasors(x) if self.modulation == "phase" else x
-        out = np.empty((len(x), self.frame_shape[1]), np.float32)
-        squared_product(x, self._planes, self._offset, out)
-        return out[:, None, :]
-
-    def fields(self, patterns: Array) -> Array:
-        """Mx before it is squared, as (n, 2, pixels): real parts, then imaginary."""
-        inputs = len(self._planes)
-        return np.asarray(patterns.reshape(-1, inputs) @ self._planes.reshape(inputs, -1)).reshape(len(patterns), 2, -1)
+    modulation: Modulation
 
 
-class Layer(NamedTuple):
-    """An encoding, the backend that shows it, and the exposure to hold (None leaves the backend's own).
+@dataclass(frozen=True)
+class Layer:
+    """One pass through the optics. Calling it turns rows of data into (n, pixels) float32 counts above black.
 
-    With ``root`` the layer gives the square root of the intensity.
+    Parameters
+    ----------
+    encoding
+        A function from (n, ...) data to (n, *input_shape) patterns, such as a `WindowCode` or a `ValueCode`.
+    backend
+        What shows the patterns.
+    exposure_s
+        The exposure in seconds. None leaves the backend's own.
+    root
+        Give the square root of the intensity.
     """
 
     encoding: Encoding
@@ -74,59 +50,96 @@ class Layer(NamedTuple):
     exposure_s: float | None = None
     root: bool = False
 
+    @functools.cached_property
+    def bench(self) -> Bench:
+        return Bench.of(self.backend)
+
+    @functools.cached_property
+    def _unbounded(self) -> Unbounded | None:
+        return offered(self.backend, Unbounded)
+
     def __call__(self, data: Array) -> Array:
-        """(n, pixels) float32 intensities above the black level."""
-        with exposed(self.backend, self.exposure_s):
-            frames = self.backend.acquire(self.encoding(data))
-        if not isinstance(self.backend, IdealMedium):
-            frames = checked_frames(frames, len(data), self.backend)
-            frames = np.subtract(frames, self.backend.black_level, dtype=np.float32)
-            frames = np.maximum(frames, 0, out=frames) if self.root else frames
-        elif not np.isfinite(frames.max(initial=0)):
-            raise ValueError("the intensities overflow: each layer squares them, so scale the data or use fewer layers")
-        light = frames.reshape(len(data), math.prod(self.backend.frame_shape))
+        patterns = self.encoding(data)
+        light = self._unbounded.exact_intensity(patterns) if self._unbounded else self._measured_light(patterns)
         return np.asarray(np.sqrt(light, out=light)) if self.root else light
+
+    def _measured_light(self, patterns: Array) -> Array:
+        frames = self.bench.acquire(patterns, self.exposure_s)
+        light: Array = np.subtract(frames, self.bench.black_level, dtype=np.float32)
+        if self.root:  # read noise reaches below black
+            np.maximum(light, 0, out=light)
+        return light.reshape(len(frames), math.prod(self.bench.frame_shape))
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Layers applied in turn. The features are ``features`` evenly spaced pixels of the last, or all of them."""
+    """Layers applied in turn. Make one with `Stack.ideal` or `Stack.on`.
+
+    Parameters
+    ----------
+    layers
+        Each `Layer` encodes what the one before it gave.
+    features
+        How many evenly spaced pixels of the last layer are the features. None is all of them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import specklekit as sk
+    >>> windows = np.random.default_rng(0).integers(27, size=(100, 2))
+    >>> stack = sk.Stack.ideal(sk.WindowCode(2, 27, (1, 54), "binary"), windows, features=64, depth=2)
+    >>> stack.transform(windows).shape
+    (100, 64)
+    """
 
     layers: Sequence[Layer]
     features: int | None = None
-    shortcut: PairTable | None = None
-    """Gives what the first two layers give, sooner."""
 
     def __post_init__(self) -> None:
-        if self.features is not None and not 1 <= self.features <= self._pixels:
-            raise ValueError(f"{self.features} features were asked for, but the camera has {self._pixels} pixels")
+        _check_features(self.features, self.layers[-1].backend)
 
     @classmethod
     def ideal(
-        cls, encoding: Encoding, data: Rows, features: int, depth: int = 1, seed: int = 0, root: bool = False
+        cls,
+        encoding: Encoding,
+        data: Rows,
+        features: int,
+        depth: int = 1,
+        seed: int = 0,
+        root: bool = False,
+        reference: float = 0.0,
     ) -> Self:
-        """Independent ideal media. Between layers the intensity is scaled to unit mean power, not centred."""
-        sample, layers = _sample(data, depth), list[Layer]()
-        if (entries := (depth - 1) * features**2) > MAX_MATRIX_ENTRIES:
-            raise ValueError(
-                f"{depth} layers of {features:,} features need {entries * 8e-9:,.1f} GB, and the limit is 4.3 GB: "
-                "use fewer of either"
-            )
-        for level in range(depth):
+        """Independent ideal media. Between layers the intensity is scaled to unit mean power, and not centred.
+
+        Parameters
+        ----------
+        encoding
+            Turns rows of ``data`` into the first layer's patterns.
+        data
+            Training rows, of which a sample fixes the scales.
+        features, depth
+            The pixels of each layer, and the number of layers.
+        seed
+            Draws the media.
+        root
+            Each layer gives the square root of its intensity.
+        reference
+            The amplitude of a plane wave that joins the light of the first layer.
+        """
+        sample = _sample(data, depth)
+        _check_memory(depth, features)
+        layers: list[Layer] = []
+        for number in range(depth):
             if layers:
                 sample = layers[-1](sample)
                 power = float(np.square(sample, dtype=float).sum(axis=1).mean())
                 encoding = Scaled(1 / math.sqrt(power) if power else 1.0)
             inputs = math.prod(encoding(sample[:1]).shape[1:])
-            modulation: Modulation = getattr(encoding, "modulation", "amplitude")
-            layers.append(Layer(encoding, IdealMedium(inputs, features, seed, level, modulation), root=root))
-        if depth == 1 or root or not PairTable.repays(encoding := layers[0].encoding, as_rows(data).shape[0], features):
-            return cls(layers)
-        second = layers[1].backend
-        assert isinstance(encoding, WindowCode) and isinstance(second, IdealMedium)
-        return cls(
-            layers, None, PairTable(encoding, layers[0].__call__, lambda z: second.fields(layers[1].encoding(z)))
-        )
+            stated = offered(encoding, _Modulating)
+            modulation = stated.modulation if stated else "amplitude"
+            medium = IdealMedium(inputs, features, seed, number, modulation, reference=0.0 if layers else reference)
+            layers.append(Layer(encoding, medium, root=root))
+        return cls(layers)
 
     @classmethod
     def on(
@@ -137,44 +150,57 @@ class Stack:
         features: int | None = None,
         depth: int = 1,
         root: bool = False,
+        exposure_s: float | None = None,
     ) -> Self:
         """Every layer through one backend, with encodings and exposures frozen on a sample of ``data``.
 
-        The backend's own exposure holds for the first layer. Later ones light other segments, and find theirs.
+        Parameters
+        ----------
+        backend
+            An open backend.
+        encoding, data, depth, root
+            As in `Stack.ideal`.
+        features
+            Evenly spaced pixels of the camera. None is all of them.
+        exposure_s
+            For the first layer, in seconds. None is the backend's own, or else one that suits the sample. Later
+            layers light other segments, and always find their own.
         """
-        sample, layers = _sample(data, depth), list[Layer]()
-        cls([Layer(encoding, backend)], features)  # refuses too many features before any frame is taken
-        for _ in range(depth):
-            if layers:
-                sample = layers[-1](sample)
-                encoding = ValueCode.fit(sample, backend, subsample=True)
-            layers.append(Layer(encoding, backend, exposure_for(backend, encoding(sample), afresh=bool(layers)), root))
+        sample = _sample(data, depth)
+        _check_features(features, backend)  # before any frame is taken
+        layers = [Layer(encoding, backend, exposure_s or exposure_for(backend, encoding(sample)), root)]
+        while len(layers) < depth:
+            sample = layers[-1](sample)
+            encoding = ValueCode.fit(sample, backend, subsample=True)
+            layers.append(Layer(encoding, backend, exposure_for(backend, encoding(sample), afresh=True), root))
         return cls(layers, features)
 
     @property
-    def _pixels(self) -> int:
-        return math.prod(self.layers[-1].backend.frame_shape)
-
-    @property
     def width(self) -> int:
-        return self.features or self._pixels
+        """The number of features."""
+        return self.features or math.prod(self.layers[-1].backend.frame_shape)
 
     def transform(self, data: Rows) -> Array:
         """(n, width) float32 features, each row freshly exposed."""
         data = as_rows(data)
-        out = np.empty((data.shape[0], self.width), np.float32)
-        shapes = [shape for layer in self.layers for shape in (layer.backend.input_shape, layer.backend.frame_shape)]
-        for rows in blocks(len(out), block_rows(*map(math.prod, shapes))):
-            values = data[rows]
-            values = self.shortcut(values) if self.shortcut else values
-            for layer in self.layers[2 if self.shortcut else 0 :]:
-                values = layer(values)
-            if self.width < self._pixels:
-                values = values[:, np.arange(self.width) * self._pixels // self.width]
-            if len(values) == len(out):
-                return values
-            out[rows] = values
-        return out
+        backends = [layer.backend for layer in self.layers]
+        sizes = [math.prod(shape) for each in backends for shape in (each.input_shape, each.frame_shape)]
+        at_once = block_rows(*sizes)
+        if 0 < data.shape[0] <= at_once:  # which spares a copy
+            return self._chosen_pixels(self._through_layers(data[:]))
+        features = np.empty((data.shape[0], self.width), np.float32)
+        for rows in blocks(len(features), at_once):
+            features[rows] = self._chosen_pixels(self._through_layers(data[rows]))
+        return features
+
+    def _through_layers(self, values: Array) -> Array:
+        for layer in self.layers:
+            values = layer(values)
+        return values
+
+    def _chosen_pixels(self, light: Array) -> Array:
+        pixels = light.shape[1]
+        return light if self.width == pixels else light[:, np.arange(self.width) * pixels // self.width]
 
 
 def _sample(data: Rows, depth: int) -> Array:
@@ -184,3 +210,18 @@ def _sample(data: Rows, depth: int) -> Array:
     if not data.shape[0]:
         raise ValueError("a stack needs at least one row of data to be fitted on")
     return spread(data, _FIT_ROWS)
+
+
+def _check_features(features: int | None, backend: Backend) -> None:
+    pixels = math.prod(backend.frame_shape)
+    if features is not None and not 1 <= features <= pixels:
+        raise ValueError(f"{features} features were asked for, but the camera has {pixels} pixels")
+
+
+def _check_memory(depth: int, features: int) -> None:
+    entries = (depth - 1) * features**2
+    if entries > MAX_MATRIX_ENTRIES:
+        raise ValueError(
+            f"{depth} layers of {features:,} features need {entries * 8e-9:,.1f} GB, and the limit is 4.3 GB: "
+            "use fewer of either"
+        )

@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import signal
 import sys
 from typing import Annotated
 
@@ -44,8 +45,12 @@ def _root(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows could not carry every label
         sys.stdout.reconfigure(encoding="utf-8")
+    signal.signal(signal.SIGTERM, _unwind)
     try:
-        app(_load_plugins(sys.argv[1:]), prog_name="specklekit")
+        try:
+            app(_load_plugins(sys.argv[1:]), prog_name="specklekit")
+        finally:
+            sys.stdout.flush()  # now, so that a full disk behind it is reported like any other
     except DeviceError as error:
         _fail(str(error), 3)
     except OSError as error:
@@ -54,6 +59,11 @@ def main() -> None:
         _fail(f"out of memory. {error}", 2)
     except ValueError as error:
         _fail(str(error), 2)
+
+
+def _unwind(number: int, frame: object) -> None:
+    """Leave by an exception, so that drafts are removed and workers stopped on the way out."""
+    sys.exit(128 + number)
 
 
 def _load_plugins(arguments: list[str]) -> list[str]:

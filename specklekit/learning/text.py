@@ -14,8 +14,8 @@ import numpy as np
 from devices.storage import versions
 from optics.backend import Backend, Series
 from optics.bench import describe
-from optics.layers.encoding import WindowCode
 from optics.layers.stack import Stack
+from optics.layers.window_code import WindowCode
 from optics.reservoirs.reservoir import Reservoir
 from optics.rows import Array, LazyRows, block_rows, blocks
 from optics.transitional import adjustable, expose, exposed
@@ -24,6 +24,7 @@ from readout.ngram import Grams
 from readout.samples import MAX_FEATURES
 from readout.scoring import Blocks, ReadoutName, bits_per_character, fit_and_validate
 from specklekit.io.corpus import ALPHABET
+from specklekit.learning.pairs import with_pair_table
 
 Span = tuple[int, int]
 
@@ -133,7 +134,8 @@ class TextTask:
         if backend is None:
             shape = 1, self.window * ALPHABET + bool(emphasis.get("reference"))
             code = WindowCode(self.window, ALPHABET, shape, "amplitude", **emphasis)
-            return Stack.ideal(code, self.slices[0].windows, width, depth, seed, root)
+            stack = Stack.ideal(code, self.slices[0].windows, width, depth, seed, root)
+            return with_pair_table(stack, code, len(self.slices[0].windows))
         code = WindowCode(self.window, ALPHABET, backend.input_shape, backend.modulation, **emphasis)
         return Stack.on(backend, code, self.slices[0].windows, width, depth, root)
 

@@ -6,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 from support import Plain, bench
 
 import specklekit as sk
+from specklekit.learning.pairs import PairTabledStack, with_pair_table
 
 WINDOWS = np.random.default_rng(0).integers(27, size=(600, 2))
 
@@ -104,8 +105,9 @@ def test_a_pipeline_through_a_noisy_camera_solves_what_no_line_can():
 @pytest.mark.parametrize(("window", "emphasis"), [(2, {}), (3, {"dimming": 0.5, "reference": 0.7}), (5, {})])
 def test_the_table_of_pairs_gives_what_the_layers_give(window, emphasis):
     windows = np.random.default_rng(0).integers(5, size=(600, window))
-    stack = sk.Stack.ideal(sk.WindowCode(window, 5, (1, 5 * window + 1), "amplitude", **emphasis), windows, 203, 3)
-    assert stack.shortcut
+    code = sk.WindowCode(window, 5, (1, 5 * window + 1), "amplitude", **emphasis)
+    stack = with_pair_table(sk.Stack.ideal(code, windows, 203, 3), code, len(windows))
+    assert isinstance(stack, PairTabledStack)
     np.testing.assert_allclose(stack.transform(windows), sk.Stack(stack.layers).transform(windows), 2e-3, 1e-4)
 
 
