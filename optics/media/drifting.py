@@ -79,7 +79,8 @@ class DriftingTransmission:
     def __init__(self, knot: Callable[[int], Transmission], decorrelation_s: float, in_order: bool) -> None:
         self._knot = knot
         self._decorrelation_s = decorrelation_s
-        self._at_zero = knot(_KNOT_AT_ZERO)  # it also gives the incoherent light, which does not drift
+        self._at_zero = knot(_KNOT_AT_ZERO)
+        self.incoherence = self._at_zero.incoherence  # the incoherent light does not drift
         self._in_order = in_order
         weights = self._at_zero.matrix.weights
         self._stack = np.empty((KNOTS, len(weights) + 1, *weights.shape[1:]), weights.dtype)
@@ -97,8 +98,8 @@ class DriftingTransmission:
             self._hold(range(blend.first_knot, blend.first_knot + KNOTS))
             weighted = blend.weights[:, :, None] * inputs[blend.rows, None, :]
             stacked.intensity(weighted.reshape(len(weighted), -1), out[blend.rows])
-        if self._at_zero.incoherence:
-            self._at_zero.incoherence.mix_into(x, out)
+        if self.incoherence:
+            self.incoherence.mix_into(x, out)
 
     def _hold(self, wanted: range) -> None:
         """Put these knots in the stack, and draw only those that are not there yet."""

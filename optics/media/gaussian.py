@@ -6,7 +6,7 @@ from pydantic import Field
 
 from optics.kernels.product import Floats
 from optics.media.drifting import MATRIX_COPIES, DriftingMedium, DriftingTransmission, DriftKeys
-from optics.media.grains import SMALLEST_GRAIN_PX, give_grains, sample_offsets
+from optics.media.grains import LARGEST_GRAIN_PX, SMALLEST_GRAIN_PX, give_grains, sample_offsets
 from optics.media.medium import MEDIUM_SEED, Layout, Medium, check_matrix_size, medium_of
 from optics.media.settings import MediumSettings
 from optics.media.transmission import Coupling, IntensityPath, Transmission
@@ -15,7 +15,7 @@ from optics.media.transmission import Coupling, IntensityPath, Transmission
 class GaussianSettings(DriftKeys, MediumSettings):
     """``model = "gaussian"``. It may have grains, and it may drift."""
 
-    grain_px: float | None = Field(default=None, ge=SMALLEST_GRAIN_PX, le=1000)
+    grain_px: float | None = Field(default=None, ge=SMALLEST_GRAIN_PX, le=LARGEST_GRAIN_PX)
     """Full width at half maximum of the intensity's autocorrelation. None is independent pixels."""
 
     @property

@@ -14,6 +14,7 @@ from optics.kernels.product import Floats
 from optics.rows import Array
 
 SMALLEST_GRAIN_PX = 0.1
+LARGEST_GRAIN_PX = 1000
 
 _POINT_LIKE_CONTRAST = 0.99  # above this one point a pixel is right within 1 %
 _SPARE_POINTS = 1.3  # n independent points a side give the contrast 1 / n: with fewer to spare they lie too far apart
@@ -71,8 +72,8 @@ def give_grains(planes: Floats, frame_shape: tuple[int, int], grain_px: float, o
     across = _mixing(frame_shape[1], half_width, offsets)[:, :, None, :]
     for real, imaginary in planes.reshape(-1, 2, side, side, *frame_shape):
         spectra = real + 1j * imaginary  # the spectrum of white noise is white noise
-        spectra = sum(down[:, k] * spectra[k] for k in range(side))
-        spectra = sum(across[:, k] * spectra[:, k, None] for k in range(side))
+        spectra = np.asarray(sum(down[:, k] * spectra[k] for k in range(side)))
+        spectra = np.asarray(sum(across[:, k] * spectra[:, k, None] for k in range(side)))
         fields = np.fft.ifft2(spectra, norm="ortho")
         real[:] = fields.real
         imaginary[:] = fields.imag

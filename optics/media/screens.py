@@ -98,6 +98,8 @@ class Screens:
 class ScreensPath:
     """The screens, with the lighting and the squaring each done in one pass."""
 
+    incoherence = None
+
     def __init__(self, screens: Screens, static: Floats, coupling: Coupling) -> None:
         self.screens = screens
         self._leak = np.float32(coupling.leak)

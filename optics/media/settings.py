@@ -69,7 +69,7 @@ class MediumSettings(Settings):
         return 1 if self.polarisation == 1 else 2
 
     def points_per_pixel(self, layout: Layout) -> int:
-        """With more than one, `Medium.field` gives that many frames side by side, and their intensities are averaged."""
+        """With several, `Medium.field` gives that many frames side by side, and their intensities are averaged."""
         return 1
 
     def fast_path(self, layout: Layout, coupling: Coupling) -> IntensityPath | None:

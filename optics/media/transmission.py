@@ -46,6 +46,10 @@ class IntensityPath(Protocol):
     def identity(self) -> str:
         """Equal for two paths only if their medium is the same."""
 
+    @property
+    def incoherence(self) -> "Incoherence | None":
+        """None if all the light interferes."""
+
     def intensity(self, x: Array, times_s: Array, out: Floats) -> None:
         """Fill ``out`` (n, points) from the drive, (n, segments)."""
 
@@ -55,7 +59,8 @@ class Incoherence:
 
     def __init__(self, planes: Floats, static: Floats, coupling: Coupling, coherence: float) -> None:
         self._coherence = coherence
-        self._leak = leak = coupling.leak
+        leak = coupling.leak
+        self._curvature = (1 - leak) / (1 + leak)
         self._phase = coupling.modulation == "phase"
         self._power = np.square(planes).sum(axis=1)
         unlit_share = leak**2 + (1 - leak) ** 2 if self._phase else leak**2
@@ -68,11 +73,16 @@ class Incoherence:
         coherent *= self._coherence
         coherent += (1 - self._coherence) * self._intensity(x)
 
+    def gradient(self, x: Array, weights: Array) -> Array:
+        """The derivative by the amplitudes x of what `mix_into` adds, weighted and summed over the points."""
+        slopes = 1 + self._curvature * (2 * x - 1)
+        return np.asarray((1 - self._coherence) * slopes * (weights @ self._power.T))
+
     def _intensity(self, x: Array) -> Array:
         if self._phase:
             return np.asarray(self._unlit_power)
         x = x.real.astype(np.float32)
-        lit_share = x + (1 - self._leak) / (1 + self._leak) * (x * x - x)  # exactly x where x is 0 or 1
+        lit_share = x + self._curvature * (x * x - x)  # exactly x where x is 0 or 1
         if self._row_by_row:  # BLAS would round in a way that depends on the batch
             return np.asarray(self._unlit_power + np.einsum("ns,sp->np", lit_share, self._power))
         return np.asarray(self._unlit_power + lit_share @ self._power)

@@ -87,7 +87,7 @@ class Detector(Capture):
 
     @property
     def top(self) -> int:
-        return 2**self.bit_depth - 1
+        return int(2**self.bit_depth - 1)
 
     @property
     def gain_counts_per_e(self) -> float:

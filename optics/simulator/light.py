@@ -49,12 +49,14 @@ class FieldPath:
     def intensity(self, x: Array, times_s: Array, out: Floats) -> None:
         field = self.field(x, times_s)
         np.add(field.real**2, field.imag**2, out=out)
-        if self._settings.coherence < 1:
+        if self.incoherence:
             self.incoherence.mix_into(x, out)
 
     @functools.cached_property
-    def incoherence(self) -> Incoherence:
+    def incoherence(self) -> Incoherence | None:
         """From the medium at time zero, one segment at a time."""
+        if self._settings.coherence == 1:
+            return None
         segments = self._layout.segments
         check_matrix_size(segments, self._points)
         planes = np.empty((segments, 2, self._points), np.float32)
@@ -110,9 +112,13 @@ class Light:
         if settings.flicker:
             out *= np.maximum(1 + settings.flicker * normals_for(Draw.FLICKER, key, first, len(out)), 0)
         if settings.fade_s:
-            out *= np.exp(-times_s / settings.fade_s).astype(np.float32)[:, None]
+            out *= self.power(times_s)[:, None]
         if self.stray is not None:
             out += self.stray
+
+    def power(self, times_s: Array) -> Floats:
+        """The share of the laser's first power that is left at these times."""
+        return np.asarray(np.exp(-times_s / (self.settings.fade_s or np.inf)), np.float32)
 
     def _speckle(self, path: IntensityPath, x: Array, times_s: Array, out: Floats) -> None:
         """One polarisation, averaged over each pixel's points."""

@@ -155,4 +155,4 @@ class Modulator(Segments):
         """How far the zero order's field is from its place of rest, in units of the drive, as (count, 1)."""
         phases = self.zero_order_jitter_rad * normals_for(Draw.ZERO_ORDER, key, first, count)
         amplitude = math.sqrt(self.zero_order / (1 - self.zero_order)) / (1 - self.leak)
-        return amplitude * (phasors(phases) - 1)
+        return np.asarray(amplitude * (phasors(phases) - 1))

@@ -13,4 +13,4 @@ def gaussian_profile(shape: tuple[int, int], radius: float) -> Floats:
         exponents = -2 * (from_middle / radius) ** 2
         factor = np.exp(exponents - exponents.max())  # a tight profile must not underflow everywhere
         factors.append(factor / factor.mean())
-    return np.outer(*factors).astype(np.float32).ravel()
+    return np.asarray(np.outer(*factors).ravel(), np.float32)

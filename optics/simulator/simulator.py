@@ -18,6 +18,7 @@ from optics.rows import Array, Rows, as_rows, block_rows, blocks
 from optics.sharing import ExposureControl, turn_at
 from optics.simulator.detector import Detector, IdealCamera, mean_frame
 from optics.simulator.light import Light
+from optics.simulator.linear import LinearOptics
 from optics.simulator.modulator import GREYS, Modulator
 from optics.simulator.sensor import Sensor
 from optics.validation import check_pattern_shape, checked_patterns
@@ -135,6 +136,10 @@ class Simulator(ExposureControl, Closing):
             still=self.medium.still and self.medium.fade_s is None,
             physics=physics_of(self.seed, parts),
         )
+
+    def linear_optics(self) -> LinearOptics:
+        """The fields behind the frames, and their adjoint."""
+        return LinearOptics(self.light, self.sensor)
 
     @contextmanager
     def raw_greys(self) -> Iterator[int]:

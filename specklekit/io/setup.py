@@ -1,5 +1,6 @@
 """Set-up files, and opening the backend that one describes."""
 
+import math
 import os
 import tomllib
 from collections.abc import Mapping
@@ -13,10 +14,11 @@ from devices.recording.replay import Replay
 from devices.rig.rig import Rig
 from devices.rig.settings import CameraSettings, SLMSettings
 from optics.backend import OpenBackend
-from optics.media.gaussian import GaussianSettings
+from optics.media.grains import LARGEST_GRAIN_PX, SMALLEST_GRAIN_PX
 from optics.media.measured import MeasuredSettings
-from optics.media.models import medium_settings
+from optics.media.models import MEDIA, medium_settings
 from optics.media.settings import MediumSettings
+from optics.planning import BenchSettings
 from optics.settings import Settings
 from optics.simulator.detector import Detector, IdealCamera
 from optics.simulator.modulator import Modulator
@@ -35,7 +37,8 @@ class Setup(Settings):
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     slm: Modulator | SLMSettings
-    medium: SerializeAsAny[MediumSettings] = GaussianSettings()
+    bench: BenchSettings | None = None
+    medium: SerializeAsAny[MediumSettings] = Field(default={}, validate_default=True)
     camera: Detector | IdealCamera | CameraSettings
 
     @field_validator("slm", "camera", mode="plain")
@@ -45,10 +48,30 @@ class Setup(Settings):
 
     @field_validator("medium", mode="before")
     @classmethod
-    def _by_model(cls, section: Any) -> MediumSettings:
+    def _by_model(cls, section: Any, info: ValidationInfo) -> MediumSettings:
         if not isinstance(section, Mapping):
             raise ValueError("must be a section, such as [medium]")
-        return medium_settings(section)
+        bench = info.data.get("bench")
+        slm = info.data.get("slm")
+        if bench is None or not isinstance(slm, Modulator):
+            return medium_settings(section)
+        return medium_settings({**section, **_keys_from(bench, section, math.prod(slm.shape))})
+
+
+def _keys_from(bench: BenchSettings, medium: Mapping[str, Any], segments: int) -> dict[str, float]:
+    """The keys of the medium that a [bench] section stands for."""
+    keys = {"flux_e_per_s": bench.flux_e_per_s(segments), "grain_px": bench.grain_px}
+    for key in keys:
+        if key in medium:
+            raise ValueError(f"{key} follows from the [bench] section: give one or the other")
+    if not SMALLEST_GRAIN_PX <= bench.grain_px <= LARGEST_GRAIN_PX:
+        raise ValueError(
+            f"the [bench] section gives grains of {bench.grain_px:.3g} pixels, and those of {SMALLEST_GRAIN_PX} to "
+            f"{LARGEST_GRAIN_PX} can be simulated: check that its lengths are in metres, or change iris_m or distance_m"
+        )
+    if "grain_px" not in MEDIA[str(medium.get("model", "gaussian"))].model_fields:
+        raise ValueError(f"the [bench] section sets the grain, and the {medium['model']} model has no grain_px")
+    return keys
 
 
 def read_setup(source: Source, kind: str = "set-up file") -> dict[str, Any]:
@@ -72,6 +95,14 @@ def read_setup(source: Source, kind: str = "set-up file") -> dict[str, Any]:
 def parse_setup(content: dict[str, Any], source: Source) -> Setup:
     """Check the content. Errors name the source."""
     return Setup.parse(content, "set-up" if isinstance(source, Mapping) else os.fspath(source))
+
+
+def without_bench(content: dict[str, Any]) -> dict[str, Any]:
+    """The same set-up, with the flux and the grain written out in place of a [bench] section, so that they can vary."""
+    if content.get("bench") is None:
+        return content
+    medium = parse_setup(content, content).medium.model_dump(exclude_unset=True)
+    return {key: value for key, value in content.items() if key != "bench"} | {"medium": medium}
 
 
 def open_backend(source: Source, *, seed: int | None = None) -> OpenBackend:
