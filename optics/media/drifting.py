@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from optics.kernels.product import Floats
+from optics.kernels.product import Product
 from optics.media.medium import Medium
-from optics.media.still import StillMatrix
 from optics.media.transmission import Transmission
-from optics.rows import Array
+from optics.rows import Array, Floats
 from optics.settings import Settings
 
 KNOTS = 8
@@ -93,7 +92,7 @@ class DriftingTransmission:
 
     def intensity(self, x: Array, times_s: Array, out: Floats) -> None:
         inputs = np.hstack([self._at_zero.inputs(x), np.ones((len(x), 1), np.float32)])  # the 1 lights the offset
-        stacked = StillMatrix(self._stack.reshape(-1, *self._no_offset.shape), self._no_offset, self._in_order)
+        stacked = Product(self._stack.reshape(-1, *self._no_offset.shape), self._no_offset, self._in_order)
         for blend in blends(times_s, self._decorrelation_s):
             self._hold(range(blend.first_knot, blend.first_knot + KNOTS))
             weighted = blend.weights[:, :, None] * inputs[blend.rows, None, :]

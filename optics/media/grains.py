@@ -10,8 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from optics.kernels.product import Floats
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 SMALLEST_GRAIN_PX = 0.1
 LARGEST_GRAIN_PX = 1000

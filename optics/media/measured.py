@@ -4,11 +4,10 @@ from typing import Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from optics.kernels.product import Floats
 from optics.media.medium import Layout, MatrixMedium, Measured, Medium, as_planes, check_matrix_size
 from optics.media.settings import MediumSettings
 from optics.media.transmission import Coupling, IntensityPath, Transmission
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 
 class MeasuredSettings(MediumSettings):

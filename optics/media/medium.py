@@ -10,8 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from optics.kernels.product import Floats
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 MAX_MATRIX_ENTRIES = 2**29
 _BYTES_PER_ENTRY = 8

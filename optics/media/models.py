@@ -51,6 +51,8 @@ def medium_settings(section: Mapping[str, Any]) -> MediumSettings:
         raise ValueError(f"model must be a name in quotes, not {name!r:.60}")
     model = MEDIA[name]
     keys = {**section, "model": name.lower()}
+    if "precision" not in model.model_fields:  # every resolved set-up has it, and it changes no physics
+        keys.pop("precision", None)
     for other_name, other in MEDIA.built_in.items():
         for key in (keys.keys() & other.model_fields.keys()) - model.model_fields.keys():
             if keys.pop(key) not in (None, other.model_fields[key].default):

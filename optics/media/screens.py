@@ -6,14 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from optics.kernels.compiled import THREADS, in_parallel, kernel
-from optics.kernels.product import Floats
 from optics.media.grains import smooth
 from optics.media.medium import Layout, Medium
 from optics.media.settings import MediumSettings
 from optics.media.still import fingerprint
 from optics.media.transmission import Coupling, IntensityPath
 from optics.patterns import phasors
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 MAX_GRID_POINTS = 2**26
 _LEAST_GRID = 128

@@ -2,15 +2,15 @@
 
 import abc
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field
 
-from optics.kernels.product import Floats
 from optics.media.medium import REFERENCE_SEED, Layout, Medium, gaussian_planes, medium_of
 from optics.media.transmission import Coupling, IntensityPath
-from optics.rows import Array
+from optics.rows import Array, Floats
 from optics.settings import Settings
 
 
@@ -67,6 +67,14 @@ class MediumSettings(Settings):
     def modes(self) -> int:
         """Polarisations that carry light."""
         return 1 if self.polarisation == 1 else 2
+
+    def resolved(self, layout: Layout, coupling: Coupling) -> Self:
+        """With every key decided that the set-up left open."""
+        return self
+
+    def adopting(self, stored: Mapping[str, Any], coupling: Coupling) -> Self:
+        """With those keys as the [medium] section of a stored file has them."""
+        return self
 
     def points_per_pixel(self, layout: Layout) -> int:
         """With several, `Medium.field` gives that many frames side by side, and their intensities are averaged."""

@@ -1,12 +1,12 @@
-"""The one place where a matrix meets the product kernels."""
+"""A matrix that stands still, ready for the product kernels."""
 
 import functools
 import hashlib
 from typing import Self
 
-from optics.kernels.product import Floats, snap, squared_product
+from optics.kernels.product import Product, snap
 from optics.media.medium import as_fields
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 
 def fingerprint(*arrays: Array) -> str:
@@ -16,33 +16,19 @@ def fingerprint(*arrays: Array) -> str:
     return digest.hexdigest()[:16]
 
 
-class StillMatrix:
-    """|offset + x W|², with W as planes for real inputs x, and as a complex (inputs, pixels) array for complex ones.
-
-    ``in_order`` makes fractional real inputs give the same bits in any batch, as 0 and 1 always do.
-    """
-
-    def __init__(self, weights: Array, offset: Array, in_order: bool = False) -> None:
-        self.weights = weights
-        self.offset = offset
-        self._in_order = in_order
+class StillMatrix(Product):
+    """A `Product` that can be made from planes, and known again."""
 
     @classmethod
-    def snapped(cls, planes: Floats, offset: Floats, complex_inputs: bool = False, in_order: bool = False) -> Self:
+    def snapped(
+        cls, planes: Floats, offset: Floats, complex_inputs: bool = False, in_order: bool = False, on_grid: bool = False
+    ) -> Self:
         """Take over the planes, and round them so that their sums are exact."""
-        cls.make_sums_exact(planes, offset)
+        snap(planes, offset)
         if complex_inputs:
-            return cls(as_fields(planes), as_fields(offset))
-        return cls(planes, offset, in_order)
-
-    @staticmethod
-    def make_sums_exact(weights: Floats, offset: Floats) -> None:
-        snap(weights, offset)
+            return cls(as_fields(planes), as_fields(offset), on_grid=on_grid)
+        return cls(planes, offset, in_order, on_grid)
 
     @functools.cached_property
     def identity(self) -> str:
         return fingerprint(self.weights, self.offset)
-
-    def intensity(self, x: Array, out: Floats) -> None:
-        """Fill ``out`` (n, pixels) from ``x`` (n, inputs)."""
-        squared_product(x, self.weights, self.offset, out, in_order=self._in_order)

@@ -6,10 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from optics.description import Modulation
-from optics.kernels.product import Floats
+from optics.kernels.product import snap
 from optics.media.still import StillMatrix
-from optics.media.still import fingerprint as fingerprint
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Incoherence:
         unlit_share = leak**2 + (1 - leak) ** 2 if self._phase else leak**2
         self._unlit_power = self._power.sum(axis=0) * unlit_share + (static**2).sum(axis=0)
         self._power *= 1 - leak**2
-        StillMatrix.make_sums_exact(self._power, self._unlit_power)
+        snap(self._power, self._unlit_power)
         self._row_by_row = coupling.modulation == "binary" and coupling.fractional
 
     def mix_into(self, x: Array, coherent: Floats) -> None:
@@ -89,20 +88,31 @@ class Incoherence:
 
 
 class Transmission:
-    """A matrix and a static field, which it takes over, with the coupling folded in."""
+    """A matrix and a static field, which it takes over, with the coupling folded in.
 
-    def __init__(self, planes: Floats, static: Floats, coupling: Coupling, coherence: float = 1.0) -> None:
+    ``on_grid`` says that the planes are on the 8-bit grid. The coupling must then have no beam.
+    """
+
+    def __init__(
+        self, planes: Floats, static: Floats, coupling: Coupling, coherence: float, on_grid: bool = False
+    ) -> None:
         coupling.light_up(planes)
         self.incoherence = Incoherence(planes, static, coupling, coherence) if coherence < 1 else None
         offset: Floats = planes.sum(axis=0) * coupling.leak + static
-        planes *= 1 - coupling.leak
+        span = 1 - coupling.leak
+        self._intensity_scale = 1.0
+        if on_grid:  # scaling would take the planes off it
+            offset /= span
+            self._intensity_scale = span**2
+        else:
+            planes *= span
         phase = coupling.modulation == "phase"
         self._has_quadrature = coupling.vibrating and not phase
         if self._has_quadrature:  # one more real input stands for the imaginary part that all segments share
             real, imaginary = planes.sum(axis=0)
             planes = np.concatenate([planes, [[-imaginary, real]]])
         in_order = coupling.modulation == "binary" and coupling.fractional
-        self.matrix = StillMatrix.snapped(planes, offset, complex_inputs=phase, in_order=in_order)
+        self.matrix = StillMatrix.snapped(planes, offset, complex_inputs=phase, in_order=in_order, on_grid=on_grid)
 
     @property
     def identity(self) -> str:
@@ -114,5 +124,7 @@ class Transmission:
 
     def intensity(self, x: Array, times_s: Array, out: Floats) -> None:
         self.matrix.intensity(self.inputs(x), out)
+        if self._intensity_scale != 1:
+            out *= self._intensity_scale
         if self.incoherence:
             self.incoherence.mix_into(x, out)

@@ -7,8 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from optics.kernels.product import Floats
-from optics.rows import Array
+from optics.rows import Array, Floats
 from optics.settings import Settings, Shape
 
 Sampling = Literal["area", "point"]

@@ -6,12 +6,11 @@ import functools
 import numpy as np
 
 from optics.kernels.noise import Draw, normals_for
-from optics.kernels.product import Floats
 from optics.media.medium import Layout, Medium, as_planes, check_matrix_size
 from optics.media.settings import MediumSettings
 from optics.media.still import fingerprint
 from optics.media.transmission import Coupling, Incoherence, IntensityPath
-from optics.rows import Array, block_rows, blocks
+from optics.rows import Array, Floats, block_rows, blocks
 from optics.simulator.profiles import gaussian_profile
 
 _SEGMENTS_IN_IDENTITY = 4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optics.kernels.product import Floats
+from optics.rows import Floats
 
 
 def gaussian_profile(shape: tuple[int, int], radius: float) -> Floats:

@@ -7,8 +7,7 @@ import numpy as np
 
 from optics.kernels.compiled import in_parallel
 from optics.kernels.noise import Draw, digitise, normals_for
-from optics.kernels.product import Floats
-from optics.rows import Array
+from optics.rows import Array, Floats
 from optics.simulator.detector import Detector
 
 _SENSOR_SEED = 1  # what the set-up's seed is used for

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,10 @@ from optics.backend import Block, Closing, Series
 from optics.description import Description, physics_of
 from optics.media.medium import Layout
 from optics.media.settings import MediumSettings
+from optics.media.transmission import Coupling
 from optics.rows import Array, Rows, as_rows, block_rows, blocks
 from optics.sharing import ExposureControl, turn_at
-from optics.simulator.detector import Detector, IdealCamera, mean_frame
+from optics.simulator.detector import Detector, IdealCamera, Sampling, mean_frame
 from optics.simulator.light import Light
 from optics.simulator.linear import LinearOptics
 from optics.simulator.modulator import GREYS, Modulator
@@ -61,7 +62,7 @@ class Simulator(ExposureControl, Closing):
         self.input_shape = slm.shape
         self.frame_shape = camera.shape
         self.modulation = slm.modulation
-        self.light = self._new_light()
+        self.light = Light(*self._optics(medium, camera))
 
         self.sensor: Sensor | None = None
         self.bit_depth: int | None = None
@@ -119,7 +120,7 @@ class Simulator(ExposureControl, Closing):
 
     def describe(self) -> Description:
         """What a real bench would tell of itself, and the set-up. No flaw shows in a field of its own."""
-        parts = {"slm": self.slm, "medium": self.medium, "camera": self.camera}
+        parts = {"slm": self.slm, "medium": self.light.settings, "camera": self.camera}
         setup = {name: part.model_dump(mode="json", exclude_none=True) for name, part in parts.items()}
         exposure_s = None if self.sensor is None else self.effective_exposure_s
         if exposure_s:
@@ -137,6 +138,24 @@ class Simulator(ExposureControl, Closing):
             physics=physics_of(self.seed, parts),
         )
 
+    def adopt(self, stored: Description) -> None:
+        """Take a stored file's ``medium.precision`` and ``camera.sampling``, unless the set-up states them.
+
+        A value that changes the light counts as stated from then on, since results may now depend on it.
+        """
+        with turn_at(self):
+            medium = self.medium.adopting(stored.setup.get("medium", {}), self.light.coupling)
+            camera = self.camera
+            sampling = stored.setup.get("camera", {}).get("sampling")
+            if sampling in get_args(Sampling) and "sampling" not in camera.model_fields_set:
+                camera = camera.model_copy(update={"sampling": sampling})
+            resolved, layout, coupling = self._optics(medium, camera)
+            if resolved == self.light.settings and resolved.points_per_pixel(layout) == self.light.points_per_pixel:
+                return
+            self.light = Light(resolved, layout, coupling)
+            self.medium = medium
+            self.camera = camera
+
     def linear_optics(self) -> LinearOptics:
         """The fields behind the frames, and their adjoint."""
         return LinearOptics(self.light, self.sensor)
@@ -152,9 +171,13 @@ class Simulator(ExposureControl, Closing):
             finally:
                 self.slm = own
 
-    def _new_light(self) -> Light:
-        layout = Layout(self.input_shape, self.frame_shape, self.seed, area_sampling=self.camera.sampling == "area")
-        return Light(self.medium, layout, self.slm.coupling())
+    def _optics(
+        self, medium: MediumSettings, camera: Detector | IdealCamera
+    ) -> tuple[MediumSettings, Layout, Coupling]:
+        """What a `Light` is made of."""
+        layout = Layout(self.input_shape, self.frame_shape, self.seed, area_sampling=camera.sampling == "area")
+        coupling = self.slm.coupling()
+        return medium.resolved(layout, coupling), layout, coupling
 
     @property
     def _period_s(self) -> float:

@@ -171,3 +171,58 @@ def test_a_key_of_another_model_is_refused_and_a_huge_matrix_suggests_screens():
         bench(medium={"model": "screens", "grain_px": 3})
     with pytest.raises(ValueError, match='"screens"'):
         bench(slm={"shape": [1024, 1024]}, camera={"shape": [1024, 1024]})
+
+
+LARGE_SLM = {"shape": [10, 13]}
+TINY = {"driver": "ideal", "shape": [12, 12]}
+
+
+@pytest.mark.parametrize(
+    ("slm", "medium", "precision"),
+    [
+        ({}, {}, "float32"),
+        ({}, {"precision": "8-Bit"}, "8-bit"),
+        (LARGE_SLM, {}, "8-bit"),
+        (LARGE_SLM | {"contrast": 20}, {"reference": 9, "polarisation": 0.5}, "8-bit"),
+        (LARGE_SLM | {"modulation": "phase"}, {}, "8-bit"),
+        (LARGE_SLM, {"grain_px": 2}, "float32"),
+        (LARGE_SLM, {"decorrelation_s": 1e9}, "float32"),
+        (LARGE_SLM | {"zero_order": 0.1}, {}, "float32"),
+    ],
+)
+def test_the_precision_is_resolved_and_the_frames_are_those_of_its_matrix(slm, medium, precision):
+    backend = bench(slm=slm, medium=medium, camera=TINY)
+    assert sk.describe(backend).setup["medium"]["precision"] == precision
+    patterns = random_patterns(40, backend.input_shape)
+    optics = backend.linear_optics()
+    frames = backend.acquire(patterns)
+    squared = (abs(optics.field(optics.drive(patterns))) ** 2).sum(axis=1).reshape(frames.shape)
+    np.testing.assert_allclose(frames, squared, atol=1e-3 * squared.mean())
+    unrounded = bench(slm=slm, medium=medium | {"precision": "float32"}, camera=TINY).acquire(patterns)
+    assert np.array_equal(frames, unrounded) == (precision == "float32")
+    assert correlation(frames, unrounded) > 0.999
+
+
+def test_grains_are_not_rounded():
+    with pytest.raises(ValueError, match="cannot go with grain_px"):
+        bench(medium={"precision": "8-bit", "grain_px": 2})
+
+
+@pytest.mark.parametrize(
+    ("medium", "section", "stored", "stated"),
+    [
+        ({}, "medium", {"precision": "float32"}, {"precision": "8-bit"}),
+        ({"grain_px": 2}, "camera", {"sampling": "point"}, {"sampling": "area"}),
+    ],
+)
+def test_a_simulator_adopts_only_what_its_set_up_leaves_open(medium, section, stored, stated):
+    def opened(keys):
+        changes = {"slm": LARGE_SLM, "medium": medium, "camera": TINY}
+        return bench(**changes | {section: changes[section] | keys})
+
+    old = sk.describe(opened(stored))
+    for keys, adopts in (({}, True), (stated, False)):
+        backend = opened(keys)
+        assert sk.describe(backend).medium != old.medium
+        backend.adopt(old)
+        assert (sk.describe(backend) == old) == adopts

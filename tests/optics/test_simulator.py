@@ -160,7 +160,11 @@ def test_each_call_series_seed_and_thread_has_its_own_noise():
 def test_kernels_are_cached_when_the_install_is_read_only(tmp_path):
     shutil.copytree(Path(optics.__file__).parent, tmp_path / "optics", ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "optics" / "kernels" / "__pycache__").touch()  # a file in the way stops even root
-    script = "from optics.kernels.product import _aligned as f; f(1); print(len(f.stats.cache_hits))"
+    script = (
+        "from optics.kernels.noise import _invert_poisson as f, np\n"
+        "f(*np.ones((3, 1)))\n"
+        "print(len(f.stats.cache_hits))"
+    )
 
     def hits(cache):
         environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | {"XDG_CACHE_HOME": str(cache)}
