@@ -1,0 +1,103 @@
+"""Pixels that do not report the light: erratic ones (blinking, or holding a time stamp), and hot or dead ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, mismatch
+from calibration.diagnosis.shots import Shots
+from optics.rows import Array, block_rows, blocks
+
+_NOISIER = 8  # times the noise power of pixels as bright. From about 7, one pixel raises the gate's noise floor
+_BRIGHTNESS_GROUPS = 16
+_GROUP_PIXELS = 32
+_ROUNDING_NOISE = 0.25  # counts²: the most that rounding makes of a steady level
+_HOT_OVER_SPECKLE = 30  # times the usual floor, where the exponential tail of static speckle has long ended
+_HOT_OVER_NOISE = 10  # standard deviations
+_DEAD = 0.003  # of the neighbours' variance between patterns
+_AROUND = 7  # pixels across the neighbourhood with which one is compared
+_ENOUGH_PATTERNS = 16  # with fewer, a pixel may be dark or bright in all of them by chance
+_FEW = 0.1  # if more than this share look bad, the light is the reason and not the pixels
+
+
+class _Tallies(NamedTuple):
+    """For each pixel, over pairs of frames above black."""
+
+    noise: Array
+    level: Array
+    """The mean of the darker of each pair, which a blink does not raise."""
+    floor: Array
+    swing: Array
+    """The variance between patterns."""
+
+
+def find_bad_pixels(shots: Shots, usable: Array) -> Array:
+    """(rows, columns) whether each pixel of the shots is bad, by the ``usable`` frames."""
+    shape = shots.frames.shape[1:]
+    pairs = shots.repeats(usable)
+    if len(pairs) < 3 or shots.counts.shape[1] < 16:
+        return np.zeros(shape, bool)
+    tallies = _tally(shots, pairs)
+    kinds = [_erratic(tallies, len(pairs), rounded=shots.about.bit_depth is not None).reshape(shape)]
+    if len(np.unique(shots.shown[pairs])) >= _ENOUGH_PATTERNS and shots.about.bit_depth is not None:
+        kinds += [_hot(tallies, shape), _dead(tallies, shape)]
+    bad = np.zeros(shape, bool)
+    for kind in kinds:
+        if kind.mean() <= _FEW or kind.sum() <= 4:
+            bad |= kind
+    return bad
+
+
+def _tally(shots: Shots, pairs: Array) -> _Tallies:
+    pixels = shots.counts.shape[1]
+    noise, level, total, squares = np.zeros((4, pixels))
+    floor = np.full(pixels, np.inf)
+    for rows in blocks(len(pairs), max(1, block_rows(pixels) // 16)):
+        first, second = np.subtract(shots.counts[pairs[rows].T], shots.about.black_level, dtype=np.float32)
+        differences = mismatch(first, second)
+        noise += np.einsum("ij,ij->j", differences.rest, differences.rest) / 2
+        level += np.minimum(first, second).sum(axis=0)
+        floor = np.minimum(floor, differences.mean.min(axis=0))
+        total += differences.mean.sum(axis=0)
+        squares += np.einsum("ij,ij->j", differences.mean, differences.mean)
+    count = len(pairs)
+    return _Tallies(noise / count, level / count, floor, squares / count - (total / count) ** 2)
+
+
+def _erratic(tallies: _Tallies, pairs: int, *, rounded: bool) -> Array:
+    """Far noisier than the pixels that are about as bright."""
+    noise, level = tallies.noise, tallies.level
+    groups = np.array_split(np.argsort(level), np.clip(len(level) // _GROUP_PIXELS, 1, _BRIGHTNESS_GROUPS))
+    group_levels = np.array([np.median(level[group]) for group in groups])
+    group_noises = np.array([np.median(noise[group]) for group in groups])
+    usual = np.interp(level, group_levels, group_noises)
+    if group_levels[-1] > 0:  # beyond the brightest group, it grows at most as drift does: with the square
+        usual *= np.clip(level / group_levels[-1], 1, None) ** 2
+    usual = np.maximum(usual, np.median(noise))
+    least = _ROUNDING_NOISE if rounded else FLOAT_NOISE * float(np.max(level**2)) + TINY
+    few_pairs = 1 + 10 / pairs
+    return np.asarray(noise > _NOISIER * few_pairs * (usual + least))
+
+
+def _hot(tallies: _Tallies, shape: tuple[int, ...]) -> Array:
+    """Bright in every frame, by far more than its neighbours."""
+    floor = (tallies.floor - np.quantile(tallies.floor, 0.05)).clip(0).reshape(shape)
+    typical = np.maximum(_neighbours(floor), np.median(floor))
+    noise = np.sqrt(np.median(tallies.noise) + _ROUNDING_NOISE)
+    unmoved = np.sqrt(tallies.swing.clip(0)).reshape(shape) < 0.5 * floor
+    return np.asarray(unmoved & (floor > _HOT_OVER_SPECKLE * typical + _HOT_OVER_NOISE * noise))
+
+
+def _dead(tallies: _Tallies, shape: tuple[int, ...]) -> Array:
+    """The same whatever the pattern, though its neighbours clearly change."""
+    swing = tallies.swing.clip(0).reshape(shape)
+    around = _neighbours(swing)
+    noise = float(np.median(tallies.noise)) + _ROUNDING_NOISE
+    return np.asarray((swing < _DEAD * around) & (around > _NOISIER * noise))
+
+
+def _neighbours(picture: Array) -> Array:
+    """The geometric mean around each pixel, which one wild pixel hardly moves."""
+    least = 1e-3 * float(np.median(picture)) + TINY
+    return np.asarray(np.exp(ndimage.uniform_filter(np.log(picture + least), _AROUND)))

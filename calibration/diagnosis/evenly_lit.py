@@ -1,0 +1,92 @@
+"""Evenly lit: every part of the SLM sends about as much light to the camera."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.causes import LEAKAGE, UNEVEN_BEAM, cause
+from calibration.diagnosis.mismatch import TINY, mean_product
+from calibration.diagnosis.probe import tile_of_segments
+from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.verdict import UNTESTED, Verdict
+from optics.rows import Array
+
+_FATAL = 0.4  # the dimmest tile over the brightest. A Gaussian beam with 1/e² at the edge gives about 0.2
+_NOTABLE = 0.7
+_KNOWN_TO = 0.15  # the error, relative to the mean, within which a profile counts as measured
+_LEAKY = 0.5  # share of the light that stays on. A 100:1 SLM has 0.2 to 0.3 with two segments of 54 lit
+
+
+class Beam(NamedTuple):
+    """The light on the SLM, in mean counts on the camera."""
+
+    segments: Array
+    """(segments,) what each one adds. It is even where the patterns do not tell."""
+    measured: bool
+    dark: float | None
+    """What remains with every segment dark. None if no pattern shows that."""
+
+
+def measure_beam(sample: Sample) -> Beam:
+    """Fit how much each tile changes the frame: its mean if the SLM dims, and its speckle if it turns phases."""
+    patterns = sample.model_patterns
+    first, second = sample.model_frames
+    blank = np.flatnonzero(~patterns.any(axis=1))[:1]
+    if sample.shots.about.modulation != "phase":
+        means = (first + second).mean(axis=1) / 2
+        dark = float(means[blank[0]]) if len(blank) else None
+        added = means - (dark or 0.0)
+        lit = np.square(patterns, dtype=np.float32)
+        profile = _fit_tiles(sample, lit, added)
+        even = np.full(lit.shape[1], max(0.0, float(added.sum() / (lit.sum() + TINY))))
+        return Beam(even if profile is None else profile, profile is not None, dark)
+
+    profile = None
+    if sample.shots.in_probe.any() and len(blank):
+        turned = (patterns != 0).astype(np.float32)
+        one_tile = turned.mean(axis=1) < 1 / 6
+        changes = mean_product(first - first[blank], second - second[blank])
+        profile = _fit_tiles(sample, turned[one_tile], changes[one_tile])
+    shares = np.ones(patterns.shape[1]) if profile is None else profile
+    return Beam(max(sample.level, 0) * shares / shares.sum(), profile is not None, None)
+
+
+def evenly_lit(sample: Sample, beam: Beam) -> Verdict:
+    """The light of the dimmest tile over that of the brightest."""
+    if not beam.measured:
+        return UNTESTED
+    evenness = float(beam.segments.min() / beam.segments.max())
+    by_chance = math.exp(-(10 if sample.shots.about.modulation == "phase" else 6) / math.sqrt(sample.independent))
+    if evenness > _NOTABLE * by_chance or sample.independent < 32:
+        return Verdict(evenness)
+    evidence = f"the dimmest ninth of the SLM gets {evenness:.0%} of the light of the brightest"
+    remedy = "widen and centre the beam, or use only the middle of the panel"
+    return Verdict(evenness, cause(UNEVEN_BEAM, evidence, remedy), evenness < _FATAL * by_chance)
+
+
+def leakage(sample: Sample, beam: Beam) -> Verdict:
+    """The share of the light that stays on. It may be a reference beam, so it never fails a bench."""
+    if beam.dark is None or sample.level <= math.sqrt(sample.noise):
+        return UNTESTED
+    share = float(np.clip(beam.dark / sample.level, 0, 1))
+    if share <= _LEAKY:
+        return Verdict(share)
+    remedy = "mask the unused part of the beam, raise the SLM's contrast, or shield the camera"
+    return Verdict(share, cause(LEAKAGE, f"{share:.0%} of the light remains with every segment dark", remedy))
+
+
+def _fit_tiles(sample: Sample, switched: Array, responses: Array) -> Array | None:
+    """(segments,) each one's response, equal within a tile. None if the noise hides it."""
+    tiles = tile_of_segments(sample.shots.about.input_shape)
+    design = np.column_stack([switched[:, tiles == tile].sum(axis=1) for tile in range(tiles.max() + 1)]).astype(float)
+    if not design.any(axis=0).all():
+        return None
+    inverse = np.linalg.pinv(design)
+    per_segment = inverse @ responses
+    freedom = len(design) - np.linalg.matrix_rank(design)
+    scatter = math.sqrt(float(np.sum((responses - design @ per_segment) ** 2)) / max(freedom, 1))
+    error = scatter * float(np.linalg.norm(inverse, axis=1).max())
+    if per_segment.mean() <= error / _KNOWN_TO:
+        return None
+    return np.asarray(per_segment.clip(error + 1e-3 * per_segment.max())[tiles])

@@ -1,0 +1,120 @@
+"""The tests that change the exposure: whether it is applied, where the sensor clips, and the black level."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.causes import EXPOSURE, NOT_LINEAR, cause
+from calibration.diagnosis.linear import SWITCH_OFF
+from calibration.diagnosis.mismatch import TINY
+from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
+from optics.backend import Series
+from optics.bench import Bench
+from optics.ceiling import find_ceiling
+from optics.exposure import LEAD_IN
+from optics.rows import Array
+
+_STEP_FRAMES = 8
+_STEP = 3  # the factor by which the exposure is changed: large against any flicker
+_FOLLOWS = 0.3  # of that step, as a logarithm. A gamma of 0.45 follows by 0.45
+_PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
+_OVEREXPOSURE = 16  # brings the mean of well-exposed speckle to the ceiling
+_DARK_FRAMES = 4
+_SECOND_DARK = 0.25  # of the usual exposure
+
+
+def exposure_applied(bench: Bench, sample: Sample, exposure_s: float) -> Verdict:
+    """Step the exposure and watch the light follow. The figure is how many frames late it does."""
+    anchor = sample.shots.patterns[len(sample.light) - 1 :]
+    usual = sample.light[sample.bursts[-1][-3:]].std(axis=1).mean()
+    if usual**2 < 4 * sample.noise or len(sample.pixels) < 4:
+        return UNTESTED
+    moved_at_first = False
+    tried = False
+    for factor in (1 / _STEP, _STEP):  # the second is for a camera that is at its shortest already
+        other_s = float(np.clip(factor * exposure_s, *bench.exposure_range_s))
+        if max(other_s / exposure_s, exposure_s / other_s) < _STEP / 2:
+            continue
+        tried = True
+        frames = bench.expose(anchor.repeat(_STEP_FRAMES, axis=0), other_s, series=Series.PROBE)
+        down, across = sample.shots.stride
+        spreads = frames[:, ::down, ::across].reshape(_STEP_FRAMES, -1)[:, sample.pixels].std(axis=1)
+        followed = np.log(spreads / usual + TINY) / math.log(other_s / exposure_s) > _FOLLOWS
+        if followed[-3:].sum() >= 2:
+            delay = int(followed.argmax())
+            if delay:  # so that the next caller gets its own exposure from its first frame
+                bench.expose(anchor.repeat(delay, axis=0), exposure_s, series=Series.PROBE)
+            return Verdict(delay)
+        moved_at_first |= bool(followed[0])
+    if not tried:
+        return UNTESTED
+    if moved_at_first or _means_are_pinned(sample):
+        return Verdict(None, cause(NOT_LINEAR, "the frames keep their brightness at any exposure", SWITCH_OFF), True)
+    evidence = f"the frames are as bright at {_STEP} times the exposure, though the camera says that it took it"
+    remedy = "put the camera in its manual, timed exposure mode, and check the driver's set_exposure"
+    return Verdict(None, cause(EXPOSURE, evidence, remedy), True)
+
+
+def _means_are_pinned(sample: Sample) -> bool:
+    """Whether the frames' means vary less than the means of so many grains must."""
+    frames = sample.model_frames[0]
+    by_speckle = float(frames.var(axis=0).mean()) / len(sample.pixels)
+    return bool(frames.mean(axis=1).var() < _PINNED * by_speckle)
+
+
+def overexposed_ceiling(bench: Bench, sample: Sample, exposure_s: float) -> float | None:
+    """Overexpose on purpose, and look for the heap."""
+    anchor = sample.shots.patterns[len(sample.light) - 1 :]
+    longer_s = min(_OVEREXPOSURE * exposure_s, bench.exposure_range_s[1])
+    frames = _settled(bench, anchor, longer_s, 2)
+    return find_ceiling(frames[:, ~sample.bad_pixels.ravel()], sample.ceiling)
+
+
+class _Dark(NamedTuple):
+    exposure_s: float
+    halves: Array
+    """(2, pixels) means of separate frames, so that their noises are independent."""
+
+
+def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None:
+    """Counts at no exposure, by extrapolation from two short ones, since a phase SLM is never dark.
+
+    Whatever speckle the extrapolation leaves shows that the camera's shortest exposure is longer than it says, or
+    that the laser flickered. So the light that goes with that speckle is taken off too.
+    """
+    shortest_s, longest_s = bench.exposure_range_s
+    longer_s = min(max(_SECOND_DARK * exposure_s, _STEP * shortest_s), longest_s)
+    short, longer = _dark(bench, sample, shortest_s), _dark(bench, sample, longer_s)
+    unclipped = longer.halves.max(axis=0) < (sample.ceiling or math.inf)
+    if unclipped.mean() < 0.25 or longer.exposure_s < 1.5 * short.exposure_s:
+        return None
+    base = short.halves[:, unclipped]
+    growth = longer.halves[:, unclipped] - base
+    share = short.exposure_s / (longer.exposure_s - short.exposure_s)
+
+    speckle = growth - growth.mean(axis=1, keepdims=True)
+    variance = float(np.mean(speckle[0] * speckle[1]))
+    noise = float(np.mean((speckle[0] - speckle[1]) ** 2)) / 2
+    if variance > 10 * noise + TINY and variance > 0.01 * growth.mean() ** 2:
+        products = (base - base.mean(axis=1, keepdims=True) - share * speckle) * speckle[::-1]
+        if abs(products.mean()) > SIGNIFICANT / 2 * products.std() / math.sqrt(products.shape[1]):
+            share += float(products.mean()) / variance
+    return float(base.mean() - share * growth.mean())
+
+
+def _dark(bench: Bench, sample: Sample, exposure_s: float) -> _Dark:
+    frames = _settled(bench, np.zeros((1, *bench.input_shape), np.uint8), exposure_s, _DARK_FRAMES)
+    frames = frames[:, sample.pixels].astype(float)
+    # One black or repeated frame must not count: the one whose mean is farthest from the rest is left out.
+    means = frames.mean(axis=1)
+    kept = frames[np.argsort(np.abs(means - np.median(means)))[:-1]]
+    halves = np.stack([kept[::2].mean(axis=0), kept[1::2].mean(axis=0)])
+    return _Dark(bench.describe(exposure_s).exposure_s or exposure_s, halves)
+
+
+def _settled(bench: Bench, pattern: Array, exposure_s: float, count: int) -> Array:
+    """(count, pixels), once the exposure is surely in force."""
+    frames = bench.expose(pattern.repeat(LEAD_IN + count, axis=0), exposure_s, series=Series.PROBE)
+    return frames[LEAD_IN:].reshape(count, -1)

@@ -1,0 +1,48 @@
+"""How far apart pixels must be to see different grains."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.diagnosis.mismatch import TINY
+from optics.description import Pair
+from optics.rows import Array
+
+_UNRELATED = 0.1  # the correlation below which two pixels count as independent
+
+
+class Grains(NamedTuple):
+    stride: Pair
+    """The steps down and across between pixels that are nearly independent."""
+    neighbour_correlation: float
+
+
+def measure_grains(first: Array, second: Array, envelope: Array) -> Grains:
+    """From two exposures of several patterns, each (patterns, rows, columns), with zeros at the bad pixels.
+
+    Static light and each frame's overall brightness would tie all the pixels together, so both are taken out.
+    """
+    first, second = _speckle_alone(first, envelope), _speckle_alone(second, envelope)
+    variance = float(np.mean(first * second))
+    noise = float(np.mean((first - second) ** 2)) / 2
+    if variance <= 10 * noise / np.sqrt(first.size) + TINY:
+        return Grains((1, 1), 0.0)
+    down = _correlations(first, second, variance)
+    across = _correlations(first.swapaxes(1, 2), second.swapaxes(1, 2), variance)
+    return Grains((len(down), len(across)), (down[0] + across[0]) / 2)
+
+
+def _speckle_alone(frames: Array, envelope: Array) -> Array:
+    changes = frames - frames.mean(axis=0)
+    brightness = (changes * envelope).sum(axis=(1, 2)) / (np.sum(envelope**2) + TINY)
+    return np.asarray(changes - brightness[:, None, None] * envelope)
+
+
+def _correlations(first: Array, second: Array, variance: float) -> list[float]:
+    """At shifts of 1, 2, ... rows, up to the first that is unrelated."""
+    correlations = []
+    for shift in range(1, first.shape[1] // 2 + 1):
+        correlations.append(float(np.mean(first[:, shift:] * second[:, :-shift])) / variance)
+        if correlations[-1] < _UNRELATED:
+            break
+    return correlations or [0.0]

@@ -1,0 +1,109 @@
+"""Linear: counts are proportional to the light.
+
+Intensity is quadratic in the fields. So for three tiles a, b and c, the frames obey
+abc - ab - ac - bc + a + b + c - none = 0 at every pixel, whatever the coherence, leakage or black level (Sorkin's
+three-slit test). Any patterns with such sums will do: they are the null vectors of the quadratic kernel.
+"""
+
+import math
+
+import numpy as np
+
+from calibration.causes import NOT_LINEAR, cause
+from calibration.diagnosis.mismatch import TINY, slope_and_error
+from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
+from optics.rows import Array
+
+_FATAL = 0.04  # of the brightest frame's spread. A gamma of 0.9 gives 0.08
+_NOTABLE = 0.015
+_FRAMES_IN_A_SUM = 8
+_FEWEST_SUMS = 4
+_CUT_NOISE = 0.1  # of the noise power: what a camera repeats if it cuts its noise off at zero counts
+_NULL = 1e-10  # of the largest eigenvalue
+_GAIN_FOLLOWS = -0.05  # the change of gain for a change of the frame before, both relative
+_COMPRESSED = -0.05
+SWITCH_OFF = "switch off the camera's gamma, automatic exposure and automatic gain"
+
+
+def null_vectors(kernel: Array) -> Array:
+    """(sums, patterns): the weights whose sums vanish for all that this kernel can represent."""
+    eigenvalues, vectors = np.linalg.eigh(kernel)
+    return np.asarray(vectors[:, eigenvalues < _NULL * eigenvalues[-1]].T)
+
+
+def model_error(sample: Sample) -> float | None:
+    """The variance in a pixel that is repeatable and yet not quadratic. None if the patterns have no such sums.
+
+    Multiplying the sums of two exposures takes out the noise.
+    """
+    patterns = sample.model_patterns
+    switched = patterns != patterns.min()
+    if (patterns[switched] != patterns.max()).any():  # with more than two levels, the SLM's own curve would count
+        return None
+    ones = switched.astype(np.float32)
+    weights = null_vectors((1 + (ones @ ones.T).astype(float)) ** 2)
+    if len(weights) < _FEWEST_SUMS:
+        return None
+    first, second = weights @ sample.model_frames
+    power = float(np.mean(first * second))
+
+    # Flicker and drift leave products by chance. Those between different sums of the difference show how large.
+    unrepeated = (first - second) / math.sqrt(2)
+    products = unrepeated @ unrepeated.T / unrepeated.shape[1]
+    error = math.sqrt(float(np.mean(products[np.triu_indices(len(weights), 1)] ** 2)) / len(weights))
+    return power if power > SIGNIFICANT * error else 0.0
+
+
+def linear(sample: Sample, error: float | None) -> Verdict:
+    """The rms of Sorkin's sum, over the spread of the brightest frame. ``error`` is the `model_error`."""
+    if error is None:
+        return _compression(sample)
+    error = max(0.0, error - sample.repeatable_rounding - _CUT_NOISE * sample.noise)
+    frames = sample.model_frames[0]
+    spread = max(float(frames.std(axis=1).max()), 0.5 * float(frames.mean(axis=1).max())) + TINY
+    figure = math.sqrt(_FRAMES_IN_A_SUM * error) / spread
+    if figure < _NOTABLE:
+        return Verdict(figure)
+    evidence = f"sums of frames that vanish on a linear camera reach {figure:.0%} of the speckle's spread"
+    return Verdict(figure, cause(NOT_LINEAR, evidence, SWITCH_OFF), figure > _FATAL)
+
+
+def automatic_gain(sample: Sample) -> Verdict:
+    """A camera that sets its exposure by earlier frames makes a frame darker after a bright one."""
+    shots = sample.shots
+    pairs = shots.repeats(shots.in_probe & ~shots.lead_in)
+    pairs = pairs[np.diff(pairs, axis=1)[:, 0] > 1]
+    totals = sample.light.mean(axis=1, dtype=float)
+    if len(pairs) < 16 or totals[pairs].mean() <= math.sqrt(sample.noise):
+        return UNTESTED
+    light_passed = shots.patterns_of(pairs.ravel() - 1).mean(axis=1).reshape(-1, 2)
+    before = np.diff(light_passed, axis=1) / (light_passed.mean() + TINY)
+    change = np.diff(totals[pairs], axis=1) / (np.abs(totals[pairs]).mean(axis=1, keepdims=True) + totals.mean() / 10)
+    slope, error = slope_and_error(change, before)
+    if slope > min(_GAIN_FOLLOWS, -SIGNIFICANT * error):
+        return Verdict(slope)
+    return Verdict(
+        slope, cause(NOT_LINEAR, "a frame is darker after a bright one than after a dim one", SWITCH_OFF), True
+    )
+
+
+def _compression(sample: Sample) -> Verdict:
+    """A weaker test for patterns without such sums (Tukey's, for non-additivity). It measures no figure.
+
+    What the segments' own frames leave unexplained is interference, which is never on average negative where those
+    frames are bright together. A camera that compresses makes it so.
+    """
+    if sample.shots.about.modulation != "binary":
+        return UNTESTED
+    lit = sample.model_patterns.astype(np.float32)
+    weights = null_vectors(1 + (lit @ lit.T).astype(float))
+    if len(weights) < len(lit) / 2:
+        return UNTESTED
+    first, second = sample.model_frames
+    additive = first - weights.T @ (weights @ first) - first.mean(axis=0)
+    slope, error = slope_and_error((weights @ second).T, (weights @ additive**2).T)
+    if slope * sample.level > _COMPRESSED or -slope < SIGNIFICANT * error:
+        return UNTESTED
+    evidence = "segments that are bright at one pixel give it less together than apart"
+    return Verdict(None, cause(NOT_LINEAR, evidence, SWITCH_OFF), True)

@@ -1,0 +1,180 @@
+"""The shots made ready for the tests: a few thousand pixels, without what is bad or has clipped."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from calibration.diagnosis.bad_frames import find_bad_frames
+from calibration.diagnosis.bad_pixels import find_bad_pixels
+from calibration.diagnosis.grains import Grains, measure_grains
+from calibration.diagnosis.mismatch import TINY, Mismatch, mismatch
+from calibration.diagnosis.shots import Shots, stride_for
+from optics.ceiling import find_ceiling
+from optics.rows import Array, spread
+
+_PIXELS = 2048  # enough for every figure to about 2 %
+_FEWEST_UNCLIPPED = 32
+_MODEL_PATTERNS = 400
+_MOST_PATTERN_VALUES = 2**25
+_FAR_PAIRS = 256
+_GRAIN_PATTERNS = 24
+_GRAIN_REGION = 96  # pixels each way, in the middle of the frame
+_ENVELOPE_BLURS = 12  # to the width of the frame
+_ROUNDING_VARIANCE = 1 / 12
+_DITHERED = 0.25  # counts²: noise that is enough to make the rounding differ from frame to frame
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Attributes
+    ----------
+    shots
+        What it was made from.
+    bad_frames, bad_pixels
+        (n,) and (rows, columns) masks over the shots.
+    ceiling
+        The count at which the sensor clips, as far as is known.
+    clipped_pixels
+        (rows, columns) the good pixels that reached it in a usable frame.
+    pixels
+        (k,) the numbers of the pixels in ``light``.
+    light
+        (n, k) counts above black.
+    clips
+        Whether ``light`` holds clipped values, because hardly any pixel has none.
+    """
+
+    shots: Shots
+    bad_frames: Array
+    bad_pixels: Array
+    ceiling: float | None
+    clipped_pixels: Array
+    pixels: Array
+    light: Array
+    clips: bool
+
+    @classmethod
+    def of(cls, shots: Shots, ceiling: float | None) -> "Sample":
+        shape = shots.frames.shape[1], shots.frames.shape[2]
+        down, across = stride_for(shape, _PIXELS)
+        grid = np.arange(math.prod(shape)).reshape(shape)[::down, ::across].ravel()
+        light = np.subtract(shots.counts[:, grid], shots.about.black_level, dtype=np.float32)
+
+        bad_frames = find_bad_frames(shots, light)
+        usable = ~bad_frames & ~shots.lead_in
+        bad_pixels = find_bad_pixels(shots, usable)
+        good = ~bad_pixels.ravel()
+        highest = shots.counts.max(axis=0, where=usable[:, None], initial=0)
+        lowest = shots.counts.min(axis=0, where=usable[:, None], initial=highest.max())
+        ceiling = find_ceiling(np.stack([lowest[good], highest[good]]), ceiling)
+        clipped = good & (highest >= (math.inf if ceiling is None else ceiling))
+
+        chosen = (good & ~clipped)[grid]
+        clips = bool(chosen.sum() < min(_FEWEST_UNCLIPPED, len(grid) / 2))
+        if clips:
+            chosen = good[grid] if good[grid].any() else np.ones_like(chosen)
+        if not chosen.all():
+            light = light.compress(chosen, axis=1)
+        return cls(shots, bad_frames, bad_pixels, ceiling, clipped.reshape(shape), grid[chosen], light, clips)
+
+    @cached_property
+    def usable(self) -> Array:
+        return np.asarray(~self.bad_frames & ~self.shots.lead_in)
+
+    @property
+    def span(self) -> float | None:
+        """Counts from black to the ceiling. None for an ideal camera."""
+        ideal = self.ceiling is None or self.shots.about.bit_depth is None
+        return None if ideal or self.ceiling is None else self.ceiling - self.shots.about.black_level
+
+    @cached_property
+    def bursts(self) -> list[Array]:
+        """The numbers of each three or more frames in a row that show one pattern."""
+        shots = self.shots
+        breaks = (np.diff(shots.shown) != 0) | (np.diff(shots.places) != 1)
+        runs = np.split(np.arange(len(shots.shown)), np.flatnonzero(breaks) + 1)
+        return [run for run in runs if len(run) >= 3][:_FAR_PAIRS]
+
+    @cached_property
+    def far_pairs(self) -> Array:
+        """(m, 2) repeats with other frames between them. There may be none."""
+        pairs = self.shots.repeats(self.usable)
+        gaps = np.diff(self.shots.places[pairs], axis=1)[:, 0]
+        return spread(pairs[gaps > 1], _FAR_PAIRS)
+
+    @cached_property
+    def model_pairs(self) -> Array:
+        """(patterns, 2) one repeat of each pattern on which the model is tested: the probe's, if there is one."""
+        shots = self.shots
+        pairs = shots.repeats(self.usable & shots.in_probe if shots.in_probe.any() else self.usable)
+        pairs = pairs[np.unique(shots.shown[pairs[:, 0]], return_index=True)[1]]
+        return spread(pairs, max(40, min(_MODEL_PATTERNS, _MOST_PATTERN_VALUES // shots.about.segments)))
+
+    @cached_property
+    def model_patterns(self) -> Array:
+        """(patterns, segments)"""
+        return self.shots.patterns_of(self.model_pairs[:, 0])
+
+    @cached_property
+    def model_frames(self) -> Array:
+        """(2, patterns, k) float64"""
+        return self.light[self.model_pairs.T].astype(float)
+
+    @cached_property
+    def level(self) -> float:
+        """The mean counts above black of the model's patterns."""
+        return float(self.model_frames.mean())
+
+    @cached_property
+    def noise(self) -> float:
+        """The variance of one of their pixels between exposures, without flicker."""
+        return float(self.compare(self.model_pairs).noise.mean())
+
+    @property
+    def repeatable_rounding(self) -> float:
+        """The variance of rounding errors that come out the same in every exposure, and so look like signal."""
+        about = self.shots.about
+        if about.bit_depth is None or self.noise * about.average > _DITHERED:
+            return 0.0
+        return _ROUNDING_VARIANCE
+
+    @cached_property
+    def envelope_picture(self) -> Array:
+        """(rows, columns) the mean frame with its speckle blurred away."""
+        frames = self.shots.frames[spread(self.model_pairs[:, 0], 40)]
+        mean = frames.mean(axis=0, dtype=np.float32) - np.float32(self.shots.about.black_level)
+        if not self.bad_pixels.all():
+            mean[self.bad_pixels] = np.median(mean[~self.bad_pixels])
+        widths = [max(5, 2 * (size // _ENVELOPE_BLURS) + 1) for size in mean.shape]
+        for _ in range(3):  # three boxes make nearly a Gaussian, at a cost that does not grow with its width
+            mean = ndimage.uniform_filter(mean, widths)
+        return np.asarray(mean.clip(0), float)
+
+    @cached_property
+    def envelope(self) -> Array:
+        """(k,) the same at the sample's pixels, with a mean of 1."""
+        envelope = self.envelope_picture.ravel()[self.pixels] + TINY
+        return np.asarray(envelope / envelope.mean())
+
+    @cached_property
+    def grains(self) -> Grains:
+        rows, columns = (
+            slice(max(0, (size - _GRAIN_REGION) // 2), (size + _GRAIN_REGION) // 2) for size in self.bad_pixels.shape
+        )
+        good = ~self.bad_pixels[rows, columns]
+        pairs = spread(self.model_pairs, _GRAIN_PATTERNS)
+        first, second = self.shots.frames[:, rows, columns][pairs.T].astype(np.float32) * good
+        return measure_grains(first, second, (self.envelope_picture[rows, columns] + TINY) * good)
+
+    @cached_property
+    def independent(self) -> float:
+        """About how many independent values a frame of the sample holds, given its grains and its envelope."""
+        in_frame = self.bad_pixels.size / math.prod(self.grains.stride)
+        lit_share = np.mean(self.envelope**2) ** 2 / np.mean(self.envelope**4)
+        return max(1.0, float(min(len(self.pixels), in_frame) * lit_share))
+
+    def compare(self, pairs: Array) -> Mismatch:
+        return mismatch(self.light[pairs[:, 0]], self.light[pairs[:, 1]])

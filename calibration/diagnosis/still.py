@@ -1,0 +1,194 @@
+"""Still: the same pattern gives the same frame, but for the noise of the light and the camera.
+
+That noise is as large between neighbouring repeats as between distant ones, differs from pixel to pixel, and is
+no larger than the counts allow. Drift grows with the gap. Bands and vibration move many pixels together.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.causes import DRIFT, UNSTEADY, cause
+from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, mean_product, slope_and_error
+from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
+
+_FATAL_DRIFT = 0.02  # of the speckle's variance
+_NOTABLE_DRIFT = 1e-4
+_DRIFT_OVER_WOBBLE = 3  # a vibration goes no farther in a long time than in a short one
+_FATAL_WOBBLE = 0.015  # rms, of the light: half the shot noise of a well-exposed frame
+_NOTABLE_WOBBLE = 0.002
+_SMALLEST_WELL_E = 500  # no camera has a smaller full well, so none has more shot noise than such a one
+_NOTABLE_FLICKER = 0.05
+_FATAL_FADE = 0.1
+_NOTABLE_FADE = 0.02
+_SETTLED_FRAMES = 32
+_HOLD_STILL = "let the bench warm up, shield it from draughts, or take the frames faster"
+_DAMP = "damp vibrations, and block the SLM's zero order"
+
+
+class SettledNoise(NamedTuple):
+    """The variance between frames of one pattern in a row."""
+
+    white: float
+    structured: float
+    """What lies in a few directions, beyond chance."""
+    total: float
+
+
+def settled_noise(sample: Sample) -> SettledNoise | None:
+    """White noise spreads evenly over the eigenvalues of the frames' deviations. Structured noise lifts a few."""
+    deviations = []
+    for burst in sample.bursts:
+        frames = sample.light[burst[1:][sample.usable[burst[1:]]][:_SETTLED_FRAMES]].astype(float)
+        if len(frames) > 1 and sum(map(len, deviations)) < _SETTLED_FRAMES:
+            mean = frames.mean(axis=0)
+            power = mean_product(frames, mean) / (mean_product(mean, mean) + TINY)
+            deviations.append(frames - power[:, None] * mean)
+    freedom = sum(map(len, deviations)) - len(deviations)
+    if freedom < 5:
+        return None
+    stacked = np.concatenate(deviations)
+    eigenvalues = np.linalg.eigvalsh(stacked @ stacked.T / stacked.shape[1])[-freedom:]
+    total, white = float(eigenvalues.mean()), float(np.median(eigenvalues))
+    by_chance = 3 / math.sqrt(sample.independent) + 4 * freedom / sample.independent
+    if sample.independent < 2 * freedom:  # then some eigenvalues are small whatever the noise
+        return SettledNoise(total, 0.0, total)
+    return SettledNoise(white, max(0.0, total - white * (1 + by_chance)), total)
+
+
+def bands(sample: Sample) -> Verdict:
+    """A rolling shutter turns flicker into bands: repeats differ by a factor that changes from row to row."""
+    differences = sample.compare(sample.model_pairs[:64])
+    rest, mean = differences.rest.astype(float), differences.mean.astype(float)
+    depth = 0.0
+    for lines in np.divmod(sample.pixels, sample.bad_pixels.shape[1]):  # the camera may lie on its side
+        members = (lines[:, None] == np.unique(lines)).astype(float)
+        if not 1 < members.shape[1] <= len(lines) / 4:
+            continue
+        line_power = mean**2 @ members + TINY
+        explained = float(np.sum((rest * mean @ members) ** 2 / line_power))
+        by_chance = float(np.sum((rest * mean) ** 2 @ members / line_power)) * math.prod(sample.grains.stride)
+        if explained > 3 * by_chance:
+            depth = max(depth, math.sqrt((explained - by_chance) / 2 / (np.sum(mean**2) + TINY)))
+    if depth < _NOTABLE_WOBBLE or not _above_noise(sample):
+        return Verdict(depth)
+    evidence = f"bands of {depth:.1%} rms roll over the frames"
+    remedy = "switch off flickering lamps, and expose for whole periods of the mains or of the SLM's refresh"
+    return Verdict(depth, cause(UNSTEADY, evidence, remedy), depth > _FATAL_WOBBLE)
+
+
+def drift(sample: Sample) -> Verdict:
+    """The share of the speckle that changes between the first frames and the last."""
+    shares = [share for share in (_drift_between_bursts(sample), _drift_with_gap(sample)) if share is not None]
+    if not shares:
+        return UNTESTED
+    share = min(max(shares), 1.0)
+    if share < _NOTABLE_DRIFT:
+        return Verdict(share)
+    evidence = f"the speckle changed by {100 * share:.2g} % while these frames were taken"
+    return Verdict(share, cause(DRIFT, evidence, _HOLD_STILL), share > _FATAL_DRIFT)
+
+
+def wobble(sample: Sample) -> Verdict:
+    """Changes from one frame to the next that are not the noise of light, as a share of the light."""
+    settled = settled_noise(sample)
+    if settled is None:
+        return _unexplained_noise(sample, "may be drift or vibration")
+    level = math.sqrt(float(np.mean(sample.light[sample.bursts[0][-1]] ** 2))) + TINY
+    depth = math.sqrt(settled.structured) / level
+    if _beyond_shot_noise(sample, settled.white, level):
+        return _unexplained_noise(sample, "changes from frame to frame")
+    if depth < _NOTABLE_WOBBLE or not _above_noise(sample):
+        return Verdict(depth)
+    evidence = f"many pixels change together from frame to frame, by {depth:.1%} rms"
+    return Verdict(depth, cause(UNSTEADY, evidence, _DAMP), depth > _FATAL_WOBBLE)
+
+
+def flicker(sample: Sample) -> Verdict:
+    """The rms change of the light from frame to frame. It scales whole frames, so it never fails a bench."""
+    if not _above_noise(sample):
+        return UNTESTED
+    differences = sample.compare(sample.model_pairs)
+    weights = mean_product(differences.mean, differences.mean) + TINY
+    gains = differences.gain - np.average(differences.gain, weights=weights)
+    from_noise = 2 * differences.noise / weights / len(sample.pixels)
+    depth = math.sqrt(max(0.0, float(np.average(gains**2 - from_noise, weights=weights))) / 2)
+    if depth < _NOTABLE_FLICKER:
+        return Verdict(depth)
+    return Verdict(
+        depth, cause(UNSTEADY, f"the light flickers by {depth:.0%}", "let the laser warm up, or stabilise it")
+    )
+
+
+def fading(sample: Sample) -> Verdict:
+    """The usual change of the light from one exposure of a pattern to its next."""
+    if len(sample.far_pairs) < 8 or not _above_noise(sample):
+        return UNTESTED
+    gains = sample.compare(sample.far_pairs).gain
+    low, change, high = np.quantile(gains, [0.16, 0.5, 0.84])
+    error = (high - low) / 2 / math.sqrt(len(gains))
+    if abs(change) < max(_NOTABLE_FADE, SIGNIFICANT * error):
+        return Verdict(float(change))
+    evidence = f"the light {'rose' if change > 0 else 'fell'} by about {abs(change):.0%} between repeats"
+    text = cause(UNSTEADY, evidence, "let the laser warm up, and check its supply")
+    return Verdict(float(change), text, bool(abs(change) > _FATAL_FADE))
+
+
+def _above_noise(sample: Sample) -> bool:
+    """Whether there is light to be unsteady. Row noise and a wandering black level are not."""
+    return sample.level > math.sqrt(sample.noise) and sample.level > 0.005 * (sample.span or 0)
+
+
+def _drift_between_bursts(sample: Sample) -> float | None:
+    settled = settled_noise(sample)
+    if settled is None:
+        return None
+    shown = sample.shots.shown
+    alike = [
+        burst[1:][sample.usable[burst[1:]]] for burst in sample.bursts if shown[burst[0]] == shown[sample.bursts[0][0]]
+    ]
+    alike = [burst[:8] for burst in alike if len(burst)]
+    if len(alike) < 2:
+        return None
+    pairs = np.stack(np.meshgrid(alike[0], alike[-1]), axis=-1).reshape(-1, 2)
+    excess = float(sample.compare(pairs).noise.mean()) - settled.total
+    variance = float(sample.light[alike[0]].var(axis=1).mean()) - settled.white
+    by_chance = 4 * settled.total / math.sqrt(sample.independent) + FLOAT_NOISE * sample.level**2
+    if excess <= by_chance + _DRIFT_OVER_WOBBLE * settled.structured or variance <= 0:
+        return 0.0
+    return excess / variance
+
+
+def _drift_with_gap(sample: Sample) -> float | None:
+    """Fit the noise of distant repeats as a part that is fixed, one that grows with light, and one with the gap."""
+    pairs = sample.far_pairs[~sample.shots.in_probe[sample.far_pairs].any(axis=1)]
+    gaps = np.diff(sample.shots.places[pairs], axis=1)[:, 0]
+    if len(pairs) < 16 or gaps.max() < 2 * gaps.min():
+        return None
+    differences = sample.compare(pairs)
+    others = np.column_stack([np.ones(len(pairs)), differences.mean.mean(axis=1)])
+    both = np.column_stack([differences.noise, differences.mean.var(axis=1) * gaps / gaps.max()])
+    noise, moved = (both - others @ np.linalg.lstsq(others, both)[0]).T
+    share, error = slope_and_error(noise[:, None], moved[:, None])
+    return share if share > SIGNIFICANT * error else 0.0
+
+
+def _beyond_shot_noise(sample: Sample, noise: float, level: float) -> bool:
+    if sample.span is None:
+        return False
+    rounding = 0.25  # counts²
+    return level > 0.01 * sample.span and noise - rounding > level * sample.span / _SMALLEST_WELL_E
+
+
+def _unexplained_noise(sample: Sample, how: str) -> Verdict:
+    """Noise that looks white, and yet is too large to come from the light."""
+    if not _beyond_shot_noise(sample, sample.noise, sample.level):
+        return UNTESTED
+    depth = math.sqrt(sample.noise) / sample.level
+    evidence = f"repeats differ by {depth:.0%} of the light, far more than its noise, and this {how}"
+    wholly_new = sample.noise > 0.25 * float(sample.model_frames.var(axis=2).mean())
+    if wholly_new or not sample.bursts:
+        return Verdict(depth, cause(DRIFT, evidence, _HOLD_STILL), wholly_new)
+    return Verdict(depth, cause(UNSTEADY, evidence, "damp vibrations, steady the SLM, or lower the camera's gain"))
