@@ -68,6 +68,13 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def numbered_column(name: str, width: int) -> int | None:
+    """The place that a number from 0, or from -1 backwards, stands for."""
+    if name.removeprefix("-").isdecimal() and -width <= int(name) < width:
+        return int(name) % width
+    return None
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a library makes of a bad file into one message."""

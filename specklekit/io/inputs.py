@@ -1,169 +1,271 @@
-"""Patterns, data and targets, from whichever kind of file holds them."""
+"""Data to learn from and to predict for, from whichever kind of file holds them."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import h5py
 import numpy as np
 
-from optics.backend import Backend
 from optics.rows import Array, LazyRows, Rows
-from specklekit.io.files import ARRAY_FILES, open_arrays, reading
-from specklekit.io.images import IMAGES, read_frames
-from specklekit.io.matrices import holds_matrix
-from specklekit.io.tables import Layout, Sheet, fold, read_table
+from specklekit.io.address import Address, Location, find, locate, numbered_column
+from specklekit.io.arrays import StoredArray, choose_array, find_array, list_arrays
+from specklekit.io.frames import frame_axis
+from specklekit.io.kinds import ARRAYS_AND_IMAGES, TABLES, Kind, kind_of, require_kind
+from specklekit.io.measured import why_measured
+from specklekit.io.patterns import read_patterns  # noqa: F401
+from specklekit.io.pictures import has_class_folders, open_pictures
+from specklekit.io.tables import Layout
+from specklekit.io.targets import (
+    USUAL_NAMES,
+    Targets,
+    targets_of_array,
+    targets_of_column,
+    targets_of_file,
+    targets_of_values,
+)
 
-_GUESS = Layout()
-_KIND = "an array of numbers"
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-def _is_image(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in IMAGES
-
-
-def _is_table(path: Path) -> bool:
-    return not (_is_image(path) or path.suffix.lower() in ARRAY_FILES or h5py.is_hdf5(path))
-
-
-def is_recording(path: Path) -> bool:
-    return bool(h5py.is_hdf5(path)) and not holds_matrix(path)
-
-
-def read_array(path: Path, names: Sequence[str] = (), but: str = "", layout: Layout = _GUESS) -> Rows:
-    """A table, images, or the array with one of ``names``, or else the only one. A .npy is read as it is sliced."""
-    if _is_image(path):
-        return read_frames(path)
-    if _is_table(path):
-        sheet = read_table(path, layout)
-        return sheet.numbers(_named_columns(sheet))
-    with reading(path, _KIND), open_arrays(path) as arrays:
-        others = [name for name in arrays if name != but]
-        found = [name for wanted in names for name in others if fold(name) == fold(wanted)][:1] or others
-        if len(found) != 1:
-            raise ValueError(f"it holds {', '.join(others) or 'nothing'}; name one array {[*names, 'data'][0]!r}")
-        shape, load = arrays[found[0]]
-        if not shape:
-            raise ValueError("it holds a single value")
-        if path.suffix.lower() != ".npy":
-            values = load()
-            return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
-    return LazyRows(shape, lambda start, stop: np.array(load()[start:stop]))  # mapping afresh frees the pages done
-
-
-def read_patterns(path: Path, backend: Backend, layout: Layout = _GUESS) -> Rows:
-    """Also one pattern alone, flat rows, MATLAB's (rows, columns, n), and images whose grey range is the SLM's."""
-    values, shape = read_array(path, ["patterns"], layout=layout), tuple(backend.input_shape)
-    if _is_image(path) and backend.modulation != "binary" and (grey := np.asarray(values)).dtype.kind == "u":
-        top = np.iinfo(grey.dtype).max
-        values = grey / np.float32(top if backend.modulation == "amplitude" else (top + 1) / math.tau)
-    if values.shape[1:] == (math.prod(shape),):
-        return LazyRows((values.shape[0], *shape), lambda start, stop: values[start:stop].reshape(-1, *shape))
-    if values.shape == shape:
-        return np.asarray(values[:])[None]
-    if path.suffix.lower() == ".mat" and values.shape[:-1] == shape:
-        if values.shape[1:] == shape:
-            raise ValueError(f"{path} is a cube, so it is not clear which axis counts the patterns: save it as .npy")
-        return np.moveaxis(values[:], -1, 0)
-    return values
+_FOUND = Layout()
+_DATA_NAMES = "X", "data", "frames"
+_HELD_VALUES = 2**24  # fewer are loaded at once, and more stay on disk until they are sliced
 
 
 class Data(NamedTuple):
-    values: Any
+    values: "pd.DataFrame | Rows"
+    """A table's columns, with words and missing values as they are. Arrays and images keep their shape."""
     targets: Array
     names: list[str] | None = None
     target_column: int | None = None
     """Where the targets stood among the inputs."""
+    measured: str | None = None
+    """What suggests that the values are camera frames, which have been through optics already."""
+
+
+def is_recording(location: Location) -> bool:
+    return kind_of(location) is Kind.RECORDING
+
+
+def _data_kind(address: Address) -> Kind:
+    return require_kind(address, *TABLES, *ARRAYS_AND_IMAGES, needed="data, as a table, arrays or images")
+
+
+def read_array(location: Location, names: Sequence[str] = (), layout: Layout = _FOUND) -> Rows:
+    """A table of numbers, images, or the array with one of ``names``, or else the only one."""
+    address = locate(location)
+    kind = _data_kind(address)
+    if kind in TABLES:
+        from specklekit.io.tables.reader import read_numbers
+
+        return read_numbers(address, layout, one_column_likely=True)
+    if kind is Kind.ARRAY:
+        return choose_array(address, [*names, "data"]).rows(address.axis or 0)
+    return open_pictures(address).rows()
+
+
+def read_targets(location: Location, rows: int, layout: Layout = _FOUND, task: str | None = None) -> Array:
+    """One for each of ``rows``, such as the frames of a recording."""
+    address = locate(location)
+    targets = targets_of_file(address, rows, layout, task)
+    if not targets.labelled.all():
+        raise ValueError(f"{address} lacks targets, and the frames of a recording cannot be left out")
+    return targets.values
 
 
 def read_training(
-    path: Path, target: str, layout: Layout = _GUESS, drop: Collection[str] = (), labels: bool = False
+    location: Location,
+    target: str | None,
+    layout: Layout = _FOUND,
+    drop: Collection[str] = (),
+    task: str | None = None,
 ) -> Data:
-    """``target`` names an array, a column or a file, or numbers a column from 0. ``labels`` allows any words."""
-    if not _is_table(path) and not _is_image(path):
-        with reading(path, _KIND), open_arrays(path) as arrays:
-            inside = next((name for name in arrays if fold(name) == fold(target)), None)
-        if inside and len(arrays) > 1:
-            data = read_array(path, ["X", "data"], but=inside)
-            return Data(data, _as_targets(read_array(path, [inside])[:], data.shape[0], f"{path}: {inside}"))
-    sheet = _sheet(path, layout, [target, *drop])
-    left_out = [_column(sheet, name, "--drop") for name in drop]
-    if sheet.find(target) is None and Path(target).is_file():
-        targets, place = read_targets(Path(target), len(sheet.values), layout, labels), None
+    """``target`` names a column, an array or a file, or numbers a column from 0. Folders of classes need none."""
+    address = locate(location)
+    kind = _data_kind(address)
+    if kind in TABLES:
+        return _training_table(address, _given(target), layout, drop, task)
+    name = ""
+    targets = None
+    if kind is Kind.ARRAY:
+        beside = _targets_beside(address, target)
+        array = choose_array(address, _DATA_NAMES, least_axes=2, but=beside.name if beside else None)
+        name = array.name if address.file.suffix.lower() != ".npy" else ""
+        values = array.rows(_row_axis(address, array, beside))
+        if beside:
+            targets = targets_of_array(beside, len(values), layout)
     else:
-        left_out.append(place := _column(sheet, target, "--target"))
-        targets = _target_column(sheet, place, labels)
-    columns = [column for column in _named_columns(sheet) if column not in left_out]
-    if not columns:
-        raise ValueError(f"{path} has no column but the target; if that is wrong, give --separator")
-    names = sheet.names and [sheet.names[column] for column in columns]
-    for name in names or []:
-        sheet.find(name)  # two of one name could not be told apart later
-    place = None if place is None or drop else sum(column < place for column in columns)
-    return Data(sheet.numbers(columns, "; leave the column out with --drop"), targets, names, place)
+        pictures = open_pictures(address)
+        values = pictures.rows(pictures.in_colour())
+        if target is None and has_class_folders(address.file):
+            targets = Targets(pictures.folder_names(), np.ones(len(values), bool))
+    values = _real_numbers(values, address)
+    if targets is None and (target_file := find(_given(target))) and not target_file.file.is_dir():
+        targets = targets_of_file(target_file, len(values), layout, task)
+    if targets is None or drop:
+        return _training_columns(address, _flat(values), targets or _given(target), layout, drop)
+    return Data(_held(_labelled(values, targets.labelled)), targets.values, measured=why_measured(values, name))
 
 
-def read_targets(path: Path, rows: int, layout: Layout = _GUESS, labels: bool = False) -> Array:
-    if not _is_table(path):
-        return _as_targets(read_array(path, ["y", "targets", "labels"])[:], rows, str(path))
-    sheet = read_table(path, Layout(decimal=layout.decimal, separator=layout.separator))
-    columns = _named_columns(sheet)
-    targets = _target_column(sheet, columns[0], labels) if len(columns) == 1 else sheet.numbers(columns)
-    has_heading = targets.dtype.kind == "U" and not sheet.names and (targets == targets[0]).sum() == 1
-    return _as_targets(targets[1:] if has_heading and len(targets) == rows + 1 else targets, rows, str(path))
+def _given(target: str | None) -> str:
+    if target is None:
+        raise ValueError("give --target: a column, an array or a file. Only a folder for each class needs none")
+    return target
 
 
-def read_inputs(path: Path, names: list[str] | None, width: int, target: int | None, layout: Layout = _GUESS) -> Rows:
-    """Columns for a model: by name if both sides have names, else in order, less the ``target`` if it is there."""
-    sheet = _sheet(path, layout, names or [])
-    columns = _named_columns(sheet)
-    if names and sheet.names:
-        return sheet.numbers([_column(sheet, name, "the model") for name in names])
-    if target is not None and len(columns) == width + 1:
-        del columns[target]
-    if len(columns) != width:
-        raise ValueError(f"{path} has {len(columns)} columns, and the model takes {width}")
-    return sheet.numbers(columns)
+def _training_table(address: Address, target: str, layout: Layout, drop: Collection[str], task: str | None) -> Data:
+    from specklekit.io.tables.reader import read_table
+
+    table = read_table(address, layout, [target, *drop])
+    left_out = [table.place_of(name, "--drop", by_number=True) for name in drop]
+    target_file = find(target) if table.find(target) is None else None
+    target_place = None
+    if target_file and not target_file.file.is_dir():
+        targets = targets_of_file(target_file, table.count, layout, task)
+    else:
+        target_place = table.place_of(target, "--target", by_number=True)
+        left_out.append(target_place)
+        targets = targets_of_column(table, target_place, layout, task)
+    places = [place for place in table.columns if place not in left_out]
+    if not places:
+        raise ValueError(f"{address} has no column but the target; if that is wrong, give --separator")
+    names = [table.names[place] for place in places] if table.names else None
+    for name in _repeated(names or []):
+        table.find(name)  # which refuses it, since the two could not be told apart later
+    values = table.inputs(places)
+    if not targets.labelled.all():
+        values = values[targets.labelled].reset_index(drop=True)
+    among_inputs = None if target_place is None or drop else sum(place < target_place for place in places)
+    return Data(values, targets.values, names, among_inputs)
 
 
-def _sheet(path: Path, layout: Layout, expected_names: Collection[str]) -> Sheet:
-    if _is_table(path):
-        return read_table(path, layout, expected_names)
-    values = read_array(path, ["X", "data"])[:]
-    if values.dtype.kind not in "buif" or not values.size:
-        raise ValueError(f"{path} holds {values.dtype} of shape {values.shape}, and rows of real numbers are needed")
-    values = values.reshape(len(values), -1)
-    bad = np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist()
-    rows = {column: int(np.argmin(np.isfinite(values[:, column]))) for column in bad}
-    return Sheet(str(path), values, words={column: {row: str(values[row, column])} for column, row in rows.items()})
+def _repeated(names: list[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
-def _named_columns(sheet: Sheet) -> list[int]:
-    """A first column with no name is the index that pandas and R write. In sorted data it gives the labels away."""
-    return list(range(bool(sheet.names and not sheet.names[0]), sheet.values.shape[1]))
+def _training_columns(
+    address: Address, values: Array, target: Targets | str, layout: Layout, drop: Collection[str]
+) -> Data:
+    """An array as a table whose columns have numbers."""
+    left_out = [_array_column(address, values, name, "--drop") for name in drop]
+    target_place = None
+    if isinstance(target, str):
+        target_place = _array_column(address, values, target, "--target")
+        left_out.append(target_place)
+        target = targets_of_values(values[:, target_place], str(address), layout)
+    inputs = np.delete(values, left_out, axis=1)
+    if not inputs.size:
+        raise ValueError(f"{address} has no column but the target")
+    return Data(inputs[target.labelled], target.values, None, None if drop else target_place)
 
 
-def _column(sheet: Sheet, name: str, asker: str) -> int:
-    width, found = sheet.values.shape[1], sheet.find(name)
-    if found is not None:
-        return found
-    if asker.startswith("--") and name.removeprefix("-").isdecimal() and -width <= int(name) < width:
-        return int(int(name) % width)
-    known = ", ".join(sheet.names[:12]) + ", ..." * (width > 12) if sheet.names else f"numbered 0 to {width - 1}, or -1"
-    raise ValueError(f"{asker} needs {name!r}, but {sheet.source} has no such column; its columns are {known}")
+def _array_column(address: Address, values: Array, name: str, asker: str) -> int:
+    width = values.shape[1]
+    place = numbered_column(name, width)
+    if place is None:
+        raise ValueError(
+            f"{asker} needs {name!r}, but there is no such file, and {address} has no such array or column; "
+            f"its columns are numbered 0 to {width - 1}, or -1"
+        )
+    return place
 
 
-def _target_column(sheet: Sheet, column: int, labels: bool) -> Array:
-    """A few words among numbers are taken for mistakes, unless they are said to be labels."""
-    words = len(sheet.words.get(column, ()))
-    return (
-        sheet.labels(column) if words and (labels or 2 * words > len(sheet.values)) else sheet.numbers([column])[:, 0]
-    )
+def _targets_beside(address: Address, target: str | None) -> StoredArray | None:
+    arrays = list_arrays(address.file)
+    if len(arrays) < 2:
+        return None
+    found = (find_array(arrays, name) for name in (USUAL_NAMES if target is None else [target]))
+    return next(filter(None, found), None)
 
 
-def _as_targets(values: Array, rows: int, source: str) -> Array:
-    values = np.squeeze(values)
-    if values.ndim not in (1, 2) or len(values) != rows or values.dtype.kind not in "buifUS":
-        raise ValueError(f"{source} holds {values.dtype} of shape {values.shape}, but the data have {rows:,} rows")
-    return np.char.strip(values.astype(str)) if values.dtype.kind in "US" else values
+def _row_axis(address: Address, array: StoredArray, targets: StoredArray | None) -> int:
+    return frame_axis(address, array, [max(targets.shape)] if targets else [])
+
+
+def read_inputs(
+    location: Location,
+    names: list[str] | None,
+    width: int,
+    target: int | None,
+    layout: Layout = _FOUND,
+    words: Collection[int] = (),
+) -> "pd.DataFrame | Rows":
+    """Columns for a model: by name if both sides have names, else in order, less the ``target`` if it is there.
+
+    ``words`` are the places, among the model's columns, of those that hold words.
+    """
+    address = locate(location)
+    kind = _data_kind(address)
+    if kind in TABLES:
+        from specklekit.io.tables.reader import read_table
+
+        table = read_table(address, layout, names or [], one_column_likely=width == 1 and target is None)
+        if names and table.names:
+            return table.inputs([table.place_of(name, "the model", by_number=False) for name in names], words)
+        return table.inputs(_in_order(address, table.columns, width, target), words)
+    if kind is Kind.ARRAY:
+        array = choose_array(address, _DATA_NAMES, least_axes=2)
+        values = array.rows(_axis_leaving(width, address, array))
+    else:
+        pictures = open_pictures(address)
+        values = pictures.rows(colour=3 * math.prod(pictures.size) == width)
+    values = _real_numbers(values, address)
+    own_width = math.prod(values.shape[1:])
+    if own_width == width:
+        return _held(values)
+    places = _in_order(address, list(range(own_width)), width, target)
+    return _flat(values)[:, places]
+
+
+def _axis_leaving(width: int, address: Address, array: StoredArray) -> int:
+    if len(array.shape) < 3:
+        return address.axis or 0
+    return frame_axis(address, array, [math.prod(array.shape) // width])
+
+
+def _in_order(address: Address, places: list[int], width: int, target: int | None) -> list[int]:
+    if target is not None and len(places) == width + 1:
+        return places[:target] + places[target + 1 :]
+    if len(places) != width:
+        raise ValueError(f"{address} has {len(places)} columns, and the model takes {width}")
+    return places
+
+
+def _real_numbers(values: LazyRows, address: Address) -> LazyRows:
+    """NaN is a missing value, and stays."""
+    dtype = values[:1].dtype
+    if dtype.kind not in "buif" or not math.prod(values.shape):
+        raise ValueError(f"{address} holds {dtype} of shape {values.shape}, and rows of real numbers are needed")
+    row_shape = values.shape[1:] or (1,)
+
+    def read(start: int, stop: int) -> Array:
+        block = values[start:stop].reshape(-1, *row_shape)
+        if dtype.kind == "f" and np.isinf(block).any():
+            row = start + np.argwhere(np.isinf(block))[0, 0]
+            raise ValueError(f"{address}, row {row + 1}: 'inf' is not a number")
+        return block
+
+    return LazyRows((len(values), *row_shape), read)
+
+
+def _labelled(values: LazyRows, labelled: Array) -> LazyRows:
+    if labelled.all():
+        return values
+    kept = np.flatnonzero(labelled)
+
+    def read(start: int, stop: int) -> Array:
+        if start == stop:
+            return values[:0]
+        rows = kept[start:stop]
+        return values[rows[0] : rows[-1] + 1][rows - rows[0]]
+
+    return LazyRows((len(kept), *values.shape[1:]), read)
+
+
+def _held(values: LazyRows) -> Rows:
+    return values[:] if math.prod(values.shape) <= _HELD_VALUES else values
+
+
+def _flat(values: LazyRows) -> Array:
+    return values[:].reshape(len(values), -1)

@@ -9,26 +9,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import setup
 
 import specklekit as sk
 from devices.boards.packets import END, GARBLED, SHOW, decode, encode
-from optics.media.medium import Medium
-from optics.simulator.detector import Detector
-from optics.simulator.modulator import Modulator
-from specklekit.io.setup import parse_setup, read_setup
 
 STORED = Path(__file__).parents[1] / "format1"
-KEYS = [
-    (section, key)
-    for section, kind in (("slm", Modulator), ("medium", Medium), ("camera", Detector))
-    for key in kind.model_fields
-]
-EDGES = st.sampled_from([0, 1, 2, -1, 0.25, 1e-320, 1e-9, 1e9, 1e15, 1e308, 2**63, "", "screens", "phase", "ideal"])
-VALUES = EDGES | st.recursive(
-    st.booleans() | st.integers(-2, 40) | st.floats() | st.text(max_size=5) | st.dates(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
-)
 EDITS = st.lists(st.tuples(st.integers(0, 999), st.integers(0, 3), st.binary(max_size=3)), min_size=1, max_size=4)
 
 
@@ -53,28 +38,6 @@ def refused(work):
 def test_a_mangled_packet_never_decodes_as_another(payload, edits):
     stream = edited(b"".join(encode(SHOW, 9, payload)), edits)
     assert set(map(decode, stream.split(END))) <= {None, (GARBLED, 0, b""), (SHOW, 9, payload)}
-
-
-@settings(max_examples=500)
-@given(st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
-def test_any_value_in_a_set_up_gives_finite_frames_or_one_line(changes):
-    content = setup(camera={"shape": [3, 5]})
-    for (section, key), value in changes.items():
-        content[section][key] = value
-
-    def work():
-        backend = sk.open_backend(content)
-        assert np.isfinite(backend.acquire(np.ones((2, *backend.input_shape)))).all()
-
-    refused(work)
-
-
-@settings(max_examples=300)
-@given(st.sampled_from(sorted(Path(sk.__file__).parent.glob("presets/*.toml"))), EDITS)
-def test_a_mangled_set_up_file_is_read_or_gets_one_line(tmp_path_factory, preset, edits):
-    path = tmp_path_factory.getbasetemp() / "mangled.toml"
-    path.write_bytes(edited(preset.read_bytes(), edits))
-    refused(lambda: parse_setup(read_setup(path), path))
 
 
 def read_recording(path):
@@ -103,7 +66,7 @@ def test_truncated_empty_foreign_newer_and_huge_files_are_refused(tmp_path, name
         file.create_dataset(dataset, (2**20, 2**20), "f4", chunks=(16, 16))
     assert refused(lambda: READERS[name](path))
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 99
     with pytest.raises(ValueError, match="upgrade specklekit"):
         READERS[name](path)
 

@@ -1,0 +1,152 @@
+"""Finding a table's header, below any title. A header may consist of numbers, such as wavelengths."""
+
+import itertools
+import unicodedata
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from optics.rows import Array
+from specklekit.io.address import fold
+from specklekit.io.tables.cells import MISSING, is_number, is_value, is_word, to_number
+from specklekit.io.tables.layout import Layout, Row
+
+_PROBED_ROWS = 50
+_RUN = 3  # fewer numbers than this are in order by chance
+_ROWS_FOR_A_RANGE = 4  # fewer rows do not show what a column's values are like
+
+
+class Header(NamedTuple):
+    names: list[str] | None
+    first_row: int
+    """Of the data, as a place in the sample."""
+    width: int
+
+
+def find_header(sample: list[Row], layout: Layout, expected_names: Collection[str]) -> Header:
+    """Above a header may stand anything, and above a table without one only words."""
+    if not sample:
+        raise ValueError("it is empty")
+    lengths = Counter(len(row.cells) for row in sample)
+    width = max(lengths, key=lambda length: (lengths[length], length))
+    full = [place for place, row in enumerate(sample) if len(row.cells) >= width]
+    columns = _Columns([sample[place].cells for place in full], width, expected_names)
+    top = 0 if layout.skip_rows is not None else full[0]
+    if layout.header is None and layout.skip_rows is None and len(sample[top].cells) == width:
+        # A title can be as wide as the table.
+        above = itertools.takewhile(lambda place: columns.named_in_words(sample[place].cells), full)
+        top = next((place for place in above if columns.has_expected_name(sample[place].cells)), top)
+    cells = sample[top].cells
+    has_header = layout.header
+    if has_header is None:
+        below = [sample[place].cells for place in full if place > top]
+        has_header = len(cells) >= width and columns.are_named_by(sample[top], below)
+    if has_header:
+        if cells[0] == "#" and len(cells) > width:  # as numpy.savetxt writes it
+            cells = cells[1:]
+        return Header([unicodedata.normalize("NFC", cell) for cell in cells], top + 1, len(cells))
+    _refuse_data_above(sample[:top], width)
+    usual_length = Counter(row.length for row in sample[top:]).most_common(1)[0][0]
+    filled = max(len(row.cells) for row in sample[top:] if row.length == usual_length)
+    return Header(None, top, max(width, filled))
+
+
+def _refuse_data_above(titles: list[Row], width: int) -> None:
+    for row in titles:
+        if any(map(is_number, row.cells)) or 1 < len(row.cells) == width - 1:
+            raise ValueError(
+                f"row {row.number} has {len(row.cells)} cells, and the others {width}; "
+                "if it is a title, give --skip-rows"
+            )
+
+
+class _Columns:
+    """What the columns hold, judged by the last rows of the sample, and whether a row could name them."""
+
+    def __init__(self, rows: list[list[str]], width: int, expected_names: Collection[str]) -> None:
+        self._expected = {fold(name) for name in expected_names}
+        probed = rows[1:][-_PROBED_ROWS:] or rows
+        self._numeric = []
+        self._worded = []
+        for column in range(width):
+            filled = [row[column] for row in probed if row[column] not in MISSING]
+            is_numeric = 2 * sum(map(is_value, filled)) > len(filled)
+            (self._numeric if is_numeric else self._worded).append(column)
+
+    def has_expected_name(self, cells: list[str]) -> bool:
+        return any(fold(cell) in self._expected and not is_number(cell) for cell in cells)
+
+    def named_in_words(self, cells: list[str]) -> bool:
+        over_numbers = [cells[column] for column in self._numeric]
+        all_words = any(map(is_word, over_numbers)) and not any(map(is_value, over_numbers))
+        return all_words or self.has_expected_name(cells)
+
+    def are_named_by(self, row: Row, below: list[list[str]]) -> bool:
+        cells = row.cells
+        if self.named_in_words(cells):
+            return True
+        if len(self._expected) >= _RUN and self._expected <= set(map(fold, cells)):
+            return True
+        if not below:
+            return False
+        odd_words = [column for column in self._worded if _is_odd_word(cells[column], column, below)]
+        if not self._numeric:
+            return len(cells) > 1 and 2 * len(odd_words) >= len(cells)
+        odd_words += [column for column in self._numeric if is_word(cells[column])]
+        return self._are_named_by_numbers(row, below[:_PROBED_ROWS], bool(odd_words))
+
+    def _are_named_by_numbers(self, row: Row, below: list[list[str]], has_odd_word: bool) -> bool:
+        """Numbers that name columns are in order, and unlike the values below them."""
+        numbered = [column for column in self._numeric if is_number(row.cells[column])]
+        names = _numbers([row.cells], numbered)[0]
+        counts_upwards = any(np.array_equal(names, first + np.arange(len(names))) for first in (0, 1))
+        if not row.cells[0] and counts_upwards and _has_index(below):
+            return True
+        steps = np.diff(names)
+        in_order = len(names) > 1 and bool((steps > 0).all() or (steps < 0).all())
+        unlike = False
+        if in_order or has_odd_word:
+            unlike = _is_unlike(names, _numbers(below, numbered))
+        is_run = in_order and len(names) >= _RUN
+        evenly_spaced = in_order and np.allclose(steps, steps[0])
+        if (has_odd_word and (is_run or unlike or (in_order and counts_upwards))) or (is_run and unlike):
+            return True
+        next_steps = np.diff(_numbers(below[:1], numbered)[0])
+        is_long_scale = evenly_spaced and len(names) > _RUN and not np.allclose(next_steps, next_steps[0])
+        if has_odd_word or unlike or is_long_scale:
+            shown = ", ".join(row.cells[:4]) + (", ..." if len(row.cells) > 4 else "")
+            raise ValueError(f"row {row.number} ({shown}) could be a header or data; give --header or --no-header")
+        return False
+
+
+def _is_odd_word(cell: str, column: int, below: list[list[str]]) -> bool:
+    """A word that is not among a column's few classes, each of which comes again."""
+    counts = Counter(row[column] for row in below)
+    return is_word(cell) and cell not in counts and min(counts.values()) > 1
+
+
+def _has_index(rows: list[list[str]]) -> bool:
+    """pandas leaves the name above its index empty, and no two rows share an index."""
+    return len({row[0] for row in rows}) == len(rows)
+
+
+def _numbers(rows: list[list[str]], columns: list[int]) -> Array:
+    def value(cell: str) -> float:
+        return to_number(cell, "," if "," in cell else ".")
+
+    return np.array([[value(row[column]) for column in columns] for row in rows])
+
+
+def _is_unlike(names: Array, values: Array) -> bool:
+    """Whole numbers above fractions, or numbers that lie further from their columns than those are wide."""
+    values = values[np.isfinite(values).all(axis=1)]
+    if len(values) < _ROWS_FOR_A_RANGE or not names.size:
+        return False
+    if (names == np.round(names)).all() and (values != np.round(values)).mean() > 0.95:
+        return True
+    low = values.min(axis=0)
+    high = values.max(axis=0)
+    distance = np.maximum(low - names, names - high)
+    return bool((distance > high - low).mean() > 1 / 2)
