@@ -80,10 +80,12 @@ def read_training(
     layout: Layout = _FOUND,
     drop: Collection[str] = (),
     task: str | None = None,
+    labels: bool = False,
 ) -> Data:
     """``target`` names a column, an array or a file, or numbers a column from 0. Folders of classes need none."""
     address = locate(location)
     kind = _data_kind(address)
+    task = "classification" if labels else task
     if kind in TABLES:
         return _training_table(address, _given(target), layout, drop, task)
     name = ""

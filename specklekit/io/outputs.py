@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import tomli_w
 
-from devices.storage import new_file
+from devices.storage import new_file, require_writable
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][\d.]*")
@@ -20,8 +20,7 @@ _LIST_OF_NUMBERS = re.compile(r"\[\n((?: +\d+,\n)+)\]")
 
 def empty_folder(out: Path) -> Path:
     """``out`` if it is new or empty, and otherwise a new folder inside it."""
-    if out.exists() and not out.is_dir():
-        raise ValueError(f"{out} is a file, and a folder is needed")
+    require_writable(out)
     folder = out
     if out.exists() and any(out.iterdir()):
         numbered = (out / f"run-{number}" for number in itertools.count(2))

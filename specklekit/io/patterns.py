@@ -67,7 +67,7 @@ def sample_of(patterns: Rows) -> Array:
     return spread(patterns, min(_LOOKED_AT, block_rows(math.prod(patterns.shape[1:]))))
 
 
-def in_slm_units(patterns: Rows, modulation: Modulation, greys: int | None, address: Address) -> Rows:
+def in_slm_units(patterns: Rows, modulation: Modulation, greys: int | None, address: Address | None) -> Rows:
     """Greys become amplitudes or radians: ``greys`` levels span 0 to 1, or a turn. 0 leaves the values as they are."""
     if modulation == "binary":
         return patterns
@@ -82,19 +82,19 @@ def in_slm_units(patterns: Rows, modulation: Modulation, greys: int | None, addr
     def read(start: int, stop: int) -> Array:
         values = patterns[start:stop]
         if values.size and not 0 <= values.min() <= values.max() < greys:
-            raise ValueError(f"{address} holds {values.min()} to {values.max()}, which are not among {greys} greys")
+            raise ValueError(f"the patterns hold {values.min()} to {values.max()}, which are not among {greys} greys")
         return values / greys_in_unit
 
     return LazyRows(patterns.shape, read)
 
 
-def _count_greys(sample: Array, modulation: Modulation, address: Address) -> int:
+def _count_greys(sample: Array, modulation: Modulation, address: Address | None) -> int:
     """Unsigned integers of 8 or 16 bits are greys. Whole numbers that may be something else get a question."""
     if sample.dtype.kind not in "uif" or not sample.size or (sample != np.round(sample)).any() or sample.min() < 0:
         return 0
     has_grey_type = sample.dtype in (np.uint8, np.uint16)
     type_greys = 2 ** (8 * sample.dtype.itemsize)
-    if has_grey_type and kind_of(address) in (Kind.IMAGE, Kind.FOLDER):
+    if has_grey_type and address and kind_of(address) in (Kind.IMAGE, Kind.FOLDER):
         return type_greys
     top = sample.max()
     could_be_units = top <= (1 if modulation == "amplitude" else math.tau)
@@ -105,6 +105,6 @@ def _count_greys(sample: Array, modulation: Modulation, address: Address) -> int
         return 0
     units = "amplitudes" if modulation == "amplitude" else "radians"
     raise ValueError(
-        f"{address} holds whole numbers up to {top:g}: if they are grey levels, give --greys with the number in the "
-        f"SLM's whole range, such as 256; if they are {units}, give --greys 0"
+        f"the patterns hold whole numbers up to {top:g}: if they are grey levels, give --greys with the number in "
+        f"the SLM's whole range, such as 256; if they are {units}, give --greys 0"
     )
