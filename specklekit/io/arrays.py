@@ -98,7 +98,7 @@ def choose_array(
 ) -> StoredArray:
     """The array that the address names, or else one with a usual name, or else the only one with ``least_axes``."""
     arrays = list_arrays(address.file)
-    listing = ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "nothing"
+    listing = ", ".join(arrays) or "nothing"
     if address.name is not None:
         named = find_array(arrays, address.name)
         if named is None:

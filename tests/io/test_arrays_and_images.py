@@ -153,7 +153,7 @@ def test_a_folder_for_each_class_gives_colour_images_and_their_labels(tmp_path):
 
 def test_an_array_or_an_axis_that_is_in_doubt_gets_a_question(tmp_path):
     np.savez(tmp_path / "a.npz", lit=FRAMES, dark=FRAMES)
-    with pytest.raises(ValueError, match=r"lit \(12, 50, 70\), dark .* as in .*a.npz:lit"):
+    with pytest.raises(ValueError, match=r"lit, dark; name one, as in .*a.npz:lit"):
         read_frames(tmp_path / "a.npz")
     with pytest.raises(ValueError, match="no array 'grey'"):
         read_frames(tmp_path / "a.npz:grey")
