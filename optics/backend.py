@@ -101,6 +101,13 @@ class Clocked(Protocol):
     clock_s: float
 
 
+class Adopting(Protocol):
+    """A simulator, whose default way of drawing its medium may differ from the one behind a stored file."""
+
+    def adopt(self, stored: Description, /) -> None:
+        """Take the stored choices that the set-up leaves open."""
+
+
 class StoredRun(Protocol):
     """What checks read of a recording."""
 

@@ -9,7 +9,18 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optics.backend import Adjustable, Backend, Block, Clocked, Described, Replaying, Series, StoredRun, Streaming
+from optics.backend import (
+    Adjustable,
+    Adopting,
+    Backend,
+    Block,
+    Clocked,
+    Described,
+    Replaying,
+    Series,
+    StoredRun,
+    Streaming,
+)
 from optics.capability import offered
 from optics.description import Description
 from optics.rows import Array, Rows, as_rows, block_rows
@@ -90,6 +101,8 @@ class Bench:
 
     def adopt(self, stored: Description) -> None:
         """Take from a stored file those choices of the simulator that the set-up leaves open."""
+        if simulator := offered(self.backend, Adopting):
+            simulator.adopt(stored)
 
     def describe(self, exposure_s: float | None = None) -> Description:
         """What the bench is at this exposure. A camera may round it, and the description has what it took."""

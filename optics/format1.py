@@ -61,4 +61,5 @@ def _with_its_medium(setup: dict[str, Any]) -> dict[str, Any]:
         return setup | {"precision": "float32", "reference": 0.0}
     if not _is_simulated(setup):
         return setup
-    return setup
+    medium = setup["medium"] | {"precision": "float32"}
+    return setup | {"medium": medium, "camera": setup["camera"] | {"sampling": "point"}}

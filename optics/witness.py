@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from optics.backend import Series, StoredRun
+from optics.backend import StoredRun
 from optics.bench import Bench
 from optics.description import Modulation
 from optics.patterns import phasors
@@ -57,7 +57,7 @@ class Witness:
     @classmethod
     def take(cls, bench: Bench, patterns: Array, exposure_s: float | None = None) -> Self:
         """Show these patterns now."""
-        return cls(patterns, bench.expose(patterns, exposure_s, series=Series.PROBE), bench.modulation)
+        return cls(patterns, bench.acquire(patterns, exposure_s), bench.modulation)
 
     @classmethod
     def of_recording(cls, run: StoredRun) -> Self:

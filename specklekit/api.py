@@ -1,6 +1,7 @@
 """The public names, each also ``specklekit.<name>``. Those that need scikit-learn are in `api_sklearn`."""
 
 from calibration.camera import CameraReport, Exposures, analyse_camera, measure_camera
+from calibration.diagnosis import Diagnosis, diagnose
 from calibration.drift import DriftReport, measure_drift
 from calibration.focus import FocusReport, measure_focus
 from calibration.matrix import MatrixReport, measure_matrix
@@ -59,6 +60,7 @@ __all__ = [
     "Described",
     "Description",
     "DeviceError",
+    "Diagnosis",
     "DriftReport",
     "EchoStateNetwork",
     "Exposures",
@@ -93,6 +95,7 @@ __all__ = [
     "calibrate_all",
     "check_rank",
     "describe",
+    "diagnose",
     "doctor",
     "emulate",
     "export",

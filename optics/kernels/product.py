@@ -101,10 +101,6 @@ class Product:
         return _BLAS_NS * inputs * (rows + _PACKING_ROWS if rows > 1 else 2)
 
 
-def squared_product(x: Array, planes: Array, offset: Array, out: Floats, in_order: bool = False) -> None:
-    Product(planes, offset, in_order).intensity(x, out)
-
-
 @kernel
 def _square(start: int, stop: int, fields: Floats, offset: Floats, out: Floats) -> None:
     for row in range(start, stop):

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from optics.kernels.compiled import kernel
-from optics.kernels.product import Floats
 from optics.reservoirs.reservoir import Reservoir, weighted
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 READ_AT = 0.3
 

@@ -10,9 +10,8 @@ import numpy as np
 from numpy import float32 as f32
 
 from optics.kernels.compiled import inline, kernel
-from optics.kernels.product import Floats
 from optics.reservoirs.reservoir import Reservoir, weighted
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 
 class EchoStateNetwork(Reservoir):

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from optics.backend import Backend
 from optics.bench import describe
 from optics.exposure import exposure_for
-from optics.kernels.product import Floats
 from optics.layers.encoding import show_levels
 from optics.layers.stack import Layer
-from optics.rows import Array
+from optics.rows import Array, Floats
 
 MAX_UNITS = 2**20
 

@@ -6,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 from support import Plain, bench
 
 import specklekit as sk
+from optics.layers.encoding import Scaled
 from specklekit.learning.pairs import PairTabledStack, with_pair_table
 
 WINDOWS = np.random.default_rng(0).integers(27, size=(600, 2))
@@ -61,7 +62,7 @@ def test_ideal_layers_are_independent_and_see_scaled_uncentred_intensity():
 
 
 def test_intensities_that_overflow_are_refused():
-    model = sk.OpticalFeatures(8, depth=4).fit(np.ones((2, 3)))
+    model = sk.Stack.ideal(Scaled(), np.ones((2, 3)), 8, depth=4)
     with pytest.raises(ValueError, match="overflow"):
         model.transform(np.full((1, 3), 1e3))
 
