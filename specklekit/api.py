@@ -36,6 +36,7 @@ from specklekit.io.calibrations import load_calibration, save_calibration
 from specklekit.io.corpus import read_corpus, to_symbols
 from specklekit.io.emulation import emulate
 from specklekit.io.exports import export
+from specklekit.io.importing import Imported, import_recording
 from specklekit.io.models import load_model, save_model
 from specklekit.io.plugins import load_plugin
 from specklekit.io.setup import open_backend
@@ -65,6 +66,7 @@ __all__ = [
     "EchoStateNetwork",
     "Exposures",
     "FocusReport",
+    "Imported",
     "Inspection",
     "Layer",
     "Layout",
@@ -101,6 +103,7 @@ __all__ = [
     "export",
     "forecast",
     "gate_patterns",
+    "import_recording",
     "load_calibration",
     "load_model",
     "load_plugin",

@@ -1,0 +1,132 @@
+"""The PyTorch layer."""
+
+import copy
+import doctest
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+from support import Plain
+
+import specklekit as sk
+
+torch = pytest.importorskip("torch", reason="needs the extra torch")
+from specklekit.torch import OpticalLayer  # noqa: E402
+
+torch.set_num_threads(1)
+IDEAL = {"driver": "ideal"}
+
+
+def small(modulation="amplitude", camera=IDEAL, medium=(), shape=(2, 3), **slm):
+    slm = {"shape": list(shape), "modulation": modulation} | slm
+    return sk.open_backend({"slm": slm, "medium": dict(medium), "camera": {"shape": [4, 4]} | camera})
+
+
+def patterns(count=3, dtype=torch.float32):
+    generator = torch.Generator().manual_seed(0)
+    return (0.1 + 0.8 * torch.rand(count, 2, 3, dtype=dtype, generator=generator)).requires_grad_()
+
+
+def gradient(layer):
+    x = patterns(20)
+    (layer(x) * torch.randn(20, 4, 4, generator=torch.Generator().manual_seed(1))).sum().backward()
+    return x.grad.flatten()
+
+
+@pytest.mark.parametrize("medium", [{}, {"reference": 2, "polarisation": 0.5, "grain_px": 1.5}, {"model": "screens"}])
+@pytest.mark.parametrize("modulation", ["amplitude", "phase"])
+def test_ideal_optics_give_the_backends_frames_and_pass_gradcheck(modulation, medium):
+    backend, x = small(modulation, medium=medium), patterns(dtype=torch.float64)
+    layer = OpticalLayer(backend)
+    np.testing.assert_allclose(layer(x).detach(), backend.acquire(x.detach().numpy()), rtol=1e-3, atol=1e-4)
+    assert torch.autograd.gradcheck(layer, x)
+
+
+def test_ideal_optics_follow_the_tensors_device():
+    frames = OpticalLayer(small())(torch.empty(5, 6, device="meta"))  # which holds no values, so NumPy cannot read it
+    assert (frames.device.type, frames.shape) == ("meta", (5, 16))
+
+
+@pytest.mark.parametrize("flaw", [{"camera": {"exposure_s": 1e-3}}, {"levels": 4}, {"medium": {"coherence": 0.5}}])
+def test_any_other_bench_gives_its_own_frames_noise_and_all(flaw):
+    x, layer, same = patterns(), OpticalLayer(small(**flaw)), small(**flaw)
+    np.testing.assert_array_equal(layer(x).detach(), same.acquire(x.detach().numpy()))
+
+
+@pytest.mark.parametrize("modulation", ["amplitude", "phase"])
+def test_the_adjoint_and_a_measured_matrix_give_the_gradient_of_the_mean_frames(modulation):
+    noisy = small(modulation, camera={"exposure_s": 1e-4})
+    counts_per_intensity = 5e5 * 1e-4 * 4095 / 16000
+    exact = counts_per_intensity * gradient(OpticalLayer(small(modulation)))
+    np.testing.assert_allclose(gradient(OpticalLayer(noisy)), exact, rtol=1e-3, atol=1e-2)
+    for measured in (OpticalLayer(noisy, sk.measure_matrix(noisy)), OpticalLayer(Plain(noisy))):
+        assert (gradient(measured) - exact).norm() < 0.2 * exact.norm()
+
+
+def test_a_binary_slm_is_lit_above_one_half_and_passes_the_gradient_on():
+    backend, x = small("binary"), patterns()
+    frames = OpticalLayer(backend)(x)
+    np.testing.assert_allclose(frames.detach(), backend.acquire(x.detach().numpy() > 0.5), rtol=1e-4, atol=1e-5)
+    frames.sum().backward()
+    assert x.grad.abs().min() > 0
+
+
+def test_clipped_pixels_have_no_gradient_and_are_told_of(caplog):
+    assert not gradient(OpticalLayer(small(camera={}), exposure_s=1000)).any()
+    assert "100 % of the pixels clip" in caplog.text
+
+
+def test_what_cannot_be_trained_through_is_refused():
+    layer = OpticalLayer(small(camera={}))
+    with pytest.raises(ValueError, match=r"SLM needs \(n, 2, 3\) or \(n, 6\)"):
+        layer(torch.zeros(4, 5))
+    with pytest.raises(ValueError, match="amplitudes lie in"):
+        layer(torch.full((4, 6), 2.0))
+    with pytest.raises(ValueError, match="matrix failed"):
+        OpticalLayer(Plain(small("phase", camera={"exposure_s": 1e-4}, medium={"flux_e_per_s": 0})))
+
+
+def test_the_exposure_is_saved_with_the_network_and_copies_share_the_bench():
+    trained, fresh = (torch.nn.Sequential(OpticalLayer(small(camera={}), exposure_s=s)) for s in (2e-4, None))
+    fresh.load_state_dict(trained.state_dict())
+    assert fresh[0].exposure_s == 2e-4
+    assert not torch.equal(copy.deepcopy(fresh)(patterns()), fresh(patterns()))
+
+
+def digits_accuracy(layer, train_encoder):
+    images, labels = load_digits(return_X_y=True)
+    parts = train_test_split(np.float32(images / 16), labels, test_size=0.25, stratify=labels, random_state=0)
+    x, x_test, y, y_test = map(torch.from_numpy, parts)
+    torch.manual_seed(0)
+    encoder = torch.nn.Linear(64, 16).requires_grad_(train_encoder)
+    network = torch.nn.Sequential(encoder, torch.nn.Sigmoid(), layer, torch.nn.BatchNorm1d(16), torch.nn.Linear(16, 10))
+    optimiser = torch.optim.AdamW(network.parameters(), 0.03, weight_decay=0.02)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 800)
+    for rows in torch.randint(len(x), (800, 128)):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(network(x[rows]), y[rows], label_smoothing=0.05).backward()
+        optimiser.step()
+        schedule.step()
+    return (network.eval()(x_test).argmax(dim=1) == y_test).float().mean().item()
+
+
+def test_digits_are_learnt_through_16_noisy_segments_with_a_measured_matrix():
+    backend = small(camera={"bit_depth": 8}, shape=(4, 4), contrast=100, levels=32)
+    layer = OpticalLayer(backend, sk.measure_matrix(backend))
+    trained, frozen = digits_accuracy(layer, True), digits_accuracy(layer, False)
+    print(trained, frozen)
+    assert trained >= 0.96
+    assert frozen < 0.8
+
+
+def test_its_help_runs():
+    (example,) = [test for test in doctest.DocTestFinder().find(OpticalLayer, globs={}) if test.examples]
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_no_public_name_imports_torch():
+    script = "import sys, specklekit.cli; from specklekit import *; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
