@@ -100,7 +100,9 @@ class OpticalLayer(torch.nn.Module):
         if patterns.shape[-1:] == (rows * columns,):
             return patterns.shape[:-1], (math.prod(self._bench.frame_shape),)
         shape = tuple(patterns.shape)
-        raise ValueError(f"patterns have shape {shape}, but the SLM needs (n, {rows}, {columns}) or (n, {rows * columns})")
+        raise ValueError(
+            f"patterns have shape {shape}, but the SLM needs (n, {rows}, {columns}) or (n, {rows * columns})"
+        )
 
     def _exposed(self, x: Tensor) -> Tensor:
         shown = x.detach().float().cpu().numpy().reshape(-1, *self._bench.input_shape)
@@ -112,7 +114,9 @@ class OpticalLayer(torch.nn.Module):
         if not (torch.is_grad_enabled() and x.requires_grad):
             return frames
         if self._adjoint is not None:
-            gradient = functools.partial(self._adjoint.gradient, shown.copy(), exposure_s=self.exposure_s, time_s=time_s)
+            gradient = functools.partial(
+                self._adjoint.gradient, shown.copy(), exposure_s=self.exposure_s, time_s=time_s
+            )
             differentiable = _ThroughAdjoint.apply(x, frames, gradient)  # type: ignore[no-untyped-call]
         else:
             assert self._tensors is not None
