@@ -94,7 +94,9 @@ def targets_of_column(table: "Table", place: int, layout: Layout, task: str | No
     labelled = ~column.missing
     has_words = column.words.any() and (task == "classification" or column.holds_words())
     if has_words or (may_be_classes and task != "regression" and _spells_one_number_in_two_ways(column)):
-        return Targets(_labels(column)[labelled], labelled)
+        labels = _labels(column)[labelled]
+        _warn_of_near_twins(labels)
+        return Targets(labels, labelled)
     table.refuse_any(column.words, column, place)
     return Targets(column.numbers[labelled], labelled)
 
@@ -107,6 +109,16 @@ def _labels(column: "Column") -> Array:
         is_whole = _WHOLE_NUMBER.fullmatch(spelling) and float(number).is_integer()
         labels.append(f"{number:.0f}" if is_whole else str(spelling))
     return np.array(labels)[codes]
+
+
+def _warn_of_near_twins(labels: Array) -> None:
+    """They stay apart, since A and a are two classes of letters."""
+    seen: dict[str, str] = {}
+    for label in np.unique(labels).tolist():
+        twin = seen.setdefault(fold(label).removesuffix("."), label)
+        if twin != label:
+            logger.warning("the labels %r and %r are taken for two classes", twin, label)
+            return
 
 
 def _spells_one_number_in_two_ways(column: "Column") -> bool:

@@ -120,7 +120,7 @@ def test_a_header_of_numbers_is_a_header(tmp_path, labels):
         np.testing.assert_array_equal(read_inputs(tmp_path / "new.csv", data.names, 3, 3), data.values)
 
 
-@pytest.mark.parametrize("names", [[0, 1, 2], [400, 500, 600], [650.5, 532.1, 405.3]])
+@pytest.mark.parametrize("names", [[0, 1, 2], [400, 500, 600], [650.5, 650, 649.5]])
 @pytest.mark.parametrize("index", [True, False])
 def test_numbers_unlike_their_columns_are_a_header_though_nobody_expects_them(tmp_path, names, index):
     pd.DataFrame(VALUES, columns=names).to_csv(tmp_path / "x.csv", index=index)
@@ -239,3 +239,19 @@ def test_what_lies_beyond_the_sample_is_checked_too(tmp_path):
     for row, message in ("1,2,x,9", "row 1202 has 4 cells"), ('1,"2,500",x', "row 1202, column 'b'"):
         with pytest.raises(ValueError, match=message):
             read(tmp_path, start + row)
+
+
+def test_a_row_of_units_belongs_to_the_header(tmp_path):
+    data = read(tmp_path, "power,angle,kind\nmW,[rad],\n1,2,x\n3,5,y\n")
+    assert data.values.to_numpy().tolist() == [[1, 2], [3, 5]]
+
+
+def test_a_long_scale_of_wavelengths_is_a_header_among_counts_of_its_own_size(tmp_path):
+    counts = np.random.default_rng(0).integers(0, 1000, (8, 12))
+    pd.DataFrame(counts, columns=np.geomspace(400, 700, 12).round(1)).to_csv(tmp_path / "x.csv", index=False)
+    np.testing.assert_array_equal(read_array(tmp_path / "x.csv"), counts)
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out(tmp_path, caplog):
+    assert read(tmp_path, "a,kind\n1,cat\n2,Cat.\n").targets.tolist() == ["cat", "Cat."]
+    assert "'Cat.' and 'cat'" in caplog.text

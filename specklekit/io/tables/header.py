@@ -15,6 +15,9 @@ from specklekit.io.tables.layout import Layout, Row
 
 _PROBED_ROWS = 50
 _RUN = 3  # fewer numbers than this are in order by chance
+_LONG_RUN = 10  # so many are in order by chance once in two million rows
+_MOSTLY_FRACTIONS = 0.95  # measurements with two decimals are whole once in a hundred
+_RARE = 0.1  # where more labels come only once, one more such label is no surprise
 _ROWS_FOR_A_RANGE = 4  # fewer rows do not show what a column's values are like
 
 
@@ -46,7 +49,9 @@ def find_header(sample: list[Row], layout: Layout, expected_names: Collection[st
     if has_header:
         if cells[0] == "#" and len(cells) > width:  # as numpy.savetxt writes it
             cells = cells[1:]
-        return Header([unicodedata.normalize("NFC", cell) for cell in cells], top + 1, len(cells))
+        names = [unicodedata.normalize("NFC", cell) for cell in cells]
+        has_units = top + 2 < len(sample) and columns.are_units(sample[top + 1].cells)
+        return Header(names, top + 2 if has_units else top + 1, len(names))
     _refuse_data_above(sample[:top], width)
     usual_length = Counter(row.length for row in sample[top:]).most_common(1)[0][0]
     filled = max(len(row.cells) for row in sample[top:] if row.length == usual_length)
@@ -97,34 +102,63 @@ class _Columns:
         odd_words += [column for column in self._numeric if is_word(cells[column])]
         return self._are_named_by_numbers(row, below[:_PROBED_ROWS], bool(odd_words))
 
+    def are_units(self, cells: list[str]) -> bool:
+        """Instruments write a row of units below the names."""
+        over_numbers = [cells[column] for column in self._numeric if column < len(cells)]
+        has_figures = any(cell[:1].isdigit() or is_value(cell) for cell in over_numbers)
+        return sum(map(is_word, over_numbers)) > 1 and not has_figures
+
     def _are_named_by_numbers(self, row: Row, below: list[list[str]], has_odd_word: bool) -> bool:
-        """Numbers that name columns are in order, and unlike the values below them."""
+        """Numbers that name columns form a scale, unlike the values below them. With less evidence, ask."""
         numbered = [column for column in self._numeric if is_number(row.cells[column])]
         names = _numbers([row.cells], numbered)[0]
-        counts_upwards = any(np.array_equal(names, first + np.arange(len(names))) for first in (0, 1))
-        if not row.cells[0] and counts_upwards and _has_index(below):
+        if _counts_upwards(names) and not row.cells[0] and _has_index(below):
             return True
-        steps = np.diff(names)
-        in_order = len(names) > 1 and bool((steps > 0).all() or (steps < 0).all())
-        unlike = False
-        if in_order or has_odd_word:
-            unlike = _is_unlike(names, _numbers(below, numbered))
-        is_run = in_order and len(names) >= _RUN
-        evenly_spaced = in_order and np.allclose(steps, steps[0])
-        if (has_odd_word and (is_run or unlike or (in_order and counts_upwards))) or (is_run and unlike):
+        if not has_odd_word and not _in_order(names):
+            return False
+        values = _numbers(below, numbered)
+        is_unlike = _is_unlike(names, values)
+        is_scale = _is_scale(names)
+        if has_odd_word and (is_scale or is_unlike or (_counts_upwards(names) and len(names) > 1)):
             return True
-        next_steps = np.diff(_numbers(below[:1], numbered)[0])
-        is_long_scale = evenly_spaced and len(names) > _RUN and not np.allclose(next_steps, next_steps[0])
-        if has_odd_word or unlike or is_long_scale:
+        only_this_row_in_order = len(names) >= _LONG_RUN and not any(map(_in_order, values))
+        if is_scale and (is_unlike or only_this_row_in_order):
+            return True
+        only_this_row_even = len(names) > _RUN and _evenly_spaced(names) and not _evenly_spaced(values[0])
+        if (has_odd_word and len(below) >= _ROWS_FOR_A_RANGE) or is_unlike or only_this_row_even:
             shown = ", ".join(row.cells[:4]) + (", ..." if len(row.cells) > 4 else "")
             raise ValueError(f"row {row.number} ({shown}) could be a header or data; give --header or --no-header")
         return False
 
 
+def _in_order(numbers: Array) -> bool:
+    steps = np.diff(numbers)
+    return bool(steps.size and ((steps > 0).all() or (steps < 0).all()))
+
+
+def _evenly_spaced(numbers: Array) -> bool:
+    steps = np.diff(numbers)
+    return _in_order(numbers) and bool(np.allclose(steps, steps[0]))
+
+
+def _counts_upwards(numbers: Array) -> bool:
+    """As the names that pandas and R give to the columns of an array do."""
+    return any(np.array_equal(numbers, first + np.arange(len(numbers))) for first in (0, 1))
+
+
+def _is_scale(numbers: Array) -> bool:
+    """In order, and in a way that a row of measurements seldom is."""
+    if len(numbers) < _RUN or not _in_order(numbers):
+        return False
+    are_whole = bool((numbers == np.round(numbers)).all())
+    return are_whole or _evenly_spaced(numbers) or len(numbers) >= _LONG_RUN
+
+
 def _is_odd_word(cell: str, column: int, below: list[list[str]]) -> bool:
-    """A word that is not among a column's few classes, each of which comes again."""
+    """A word that is not among a column's classes, nearly all of which come again."""
     counts = Counter(row[column] for row in below)
-    return is_word(cell) and cell not in counts and min(counts.values()) > 1
+    alone = sum(count == 1 for count in counts.values())
+    return is_word(cell) and cell not in counts and alone <= _RARE * len(below)
 
 
 def _has_index(rows: list[list[str]]) -> bool:
@@ -144,7 +178,7 @@ def _is_unlike(names: Array, values: Array) -> bool:
     values = values[np.isfinite(values).all(axis=1)]
     if len(values) < _ROWS_FOR_A_RANGE or not names.size:
         return False
-    if (names == np.round(names)).all() and (values != np.round(values)).mean() > 0.95:
+    if (names == np.round(names)).all() and (values != np.round(values)).mean() > _MOSTLY_FRACTIONS:
         return True
     low = values.min(axis=0)
     high = values.max(axis=0)

@@ -105,10 +105,9 @@ class Table:
 
     def numbers(self, places: Sequence[int]) -> Array:
         """(rows, places), with a number in every cell."""
-        if all(self._is_numeric[place] for place in places):
-            numbers = self._cells.iloc[:, list(places)].to_numpy(float)
-            if np.isfinite(numbers).all():
-                return np.ascontiguousarray(numbers)
+        numbers = self._only_numbers(places)
+        if numbers is not None:
+            return np.ascontiguousarray(numbers)
         columns = []
         for place in places:
             column = _with_flags_as_numbers(self.column(place))
@@ -118,11 +117,20 @@ class Table:
 
     def inputs(self, places: Sequence[int], words: Collection[int] | None = None) -> pd.DataFrame:
         """Numbers as floats with NaN, and words as objects with None. ``words`` says which of ``places`` hold them."""
-        columns = {}
-        for position, place in enumerate(places):
-            columns[position] = self._input(place, None if words is None else position in words)
-        frame = pd.DataFrame(columns)
+        numbers = None if words else self._only_numbers(places)
+        if numbers is None:
+            as_words = [None if words is None else position in words for position in range(len(places))]
+            frame = pd.DataFrame(dict(enumerate(map(self._input, places, as_words))))
+        else:
+            frame = pd.DataFrame(numbers, copy=False)
         return frame.set_axis([self.names[place] for place in places], axis=1) if self.names else frame
+
+    def _only_numbers(self, places: Sequence[int]) -> Array | None:
+        """All at once, which a table of thousands of columns needs. None if any cell is not a finite number."""
+        if not all(self._is_numeric[place] for place in places):
+            return None
+        numbers = self._cells.iloc[:, list(places)].to_numpy(float)
+        return numbers if np.isfinite(numbers).all() else None
 
     def _input(self, place: int, as_words: bool | None) -> "Array | pd.Series[str]":
         numbers = None if as_words else self.plain_numbers(place)
