@@ -83,7 +83,7 @@ def import_recording(
     greys
         The number of grey levels in the SLM's whole range, or 0 if the patterns are not grey levels.
     layout
-        How the patterns are laid out, if they are a table.
+        The command line's table options, for patterns in a table. Without it, the layout is found.
     progress
         Called with the number of frames that have been stored.
 

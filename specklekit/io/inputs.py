@@ -260,7 +260,8 @@ def _labelled(values: LazyRows, labelled: Array) -> LazyRows:
         if start == stop:
             return values[:0]
         rows = kept[start:stop]
-        return values[rows[0] : rows[-1] + 1][rows - rows[0]]
+        span = values[int(rows[0]) : int(rows[-1]) + 1]
+        return np.take(span, rows - rows[0], axis=0)
 
     return LazyRows((len(kept), *values.shape[1:]), read)
 

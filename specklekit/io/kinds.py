@@ -19,6 +19,8 @@ class Kind(Enum):
 
     RECORDING = "a recording"
     MODEL = "a model"
+    TEXT_MODEL = "a text model"
+    FORECASTER = "a forecaster"
     CALIBRATION = "a calibration"
     SETUP = "a set-up file"
     SWEEP = "a sweep file"
@@ -60,7 +62,13 @@ _OPENINGS = {
     Kind.SETUP: rb"(?m)^\[(slm|camera|medium)\]",
 }
 # Each of our own HDF5 files has one of these root attributes beside its format version.
-_MARKS = {"patterns_crc32": Kind.RECORDING, "calibration": Kind.CALIBRATION, "model": Kind.MODEL}
+_MARKS = {
+    "patterns_crc32": Kind.RECORDING,
+    "calibration": Kind.CALIBRATION,
+    "model": Kind.MODEL,
+    "text_model": Kind.TEXT_MODEL,
+    "forecaster": Kind.FORECASTER,
+}
 
 
 def kind_of(location: Location) -> Kind:

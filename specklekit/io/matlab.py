@@ -43,8 +43,8 @@ def _fields(name: str, struct: Array) -> Iterator[Variable]:
 def _as_plain(values: Any) -> Array:
     from scipy import sparse
 
-    if sparse.issparse(values):
-        return np.asarray(values.toarray())
+    if not isinstance(values, np.ndarray):  # loadmat gives nothing else but sparse matrices
+        return np.asarray(sparse.csc_array(values).toarray())
     if values.dtype == object:
         return _from_cells([np.asarray(cell) for cell in values.flat], values.shape)
     return np.asarray(values)

@@ -93,7 +93,7 @@ def _count_greys(sample: Array, modulation: Modulation, address: Address | None)
     if sample.dtype.kind not in "uif" or not sample.size or (sample != np.round(sample)).any() or sample.min() < 0:
         return 0
     has_grey_type = sample.dtype in (np.uint8, np.uint16)
-    type_greys = 2 ** (8 * sample.dtype.itemsize)
+    type_greys: int = 2 ** (8 * sample.dtype.itemsize)
     if has_grey_type and address and kind_of(address) in (Kind.IMAGE, Kind.FOLDER):
         return type_greys
     top = sample.max()

@@ -143,7 +143,7 @@ def targets_of_values(values: Array, source: str, layout: Layout) -> Targets:
         missing = np.isin(values, [""] if layout.unlabelled == "keep" else list(MISSING))
     else:
         missing = ~np.isfinite(values)
-    missing = missing.reshape(len(values), -1).any(axis=1)
+    missing = np.asarray(missing.reshape(len(values), -1).any(axis=1))
     if missing.any():
         row = int(np.argmax(missing))
         _allow_missing(f"{source}, row {row + 1}", str(values[row]), missing, layout)

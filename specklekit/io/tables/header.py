@@ -73,8 +73,8 @@ class _Columns:
     def __init__(self, rows: list[list[str]], width: int, expected_names: Collection[str]) -> None:
         self._expected = {fold(name) for name in expected_names}
         probed = rows[1:][-_PROBED_ROWS:] or rows
-        self._numeric = []
-        self._worded = []
+        self._numeric: list[int] = []
+        self._worded: list[int] = []
         for column in range(width):
             filled = [row[column] for row in probed if row[column] not in MISSING]
             is_numeric = 2 * sum(map(is_value, filled)) > len(filled)
