@@ -19,6 +19,7 @@ from specklekit.io.tables import Layout
 from specklekit.io.targets import (
     USUAL_NAMES,
     Targets,
+    possible_counts,
     targets_of_array,
     targets_of_column,
     targets_of_file,
@@ -88,26 +89,47 @@ def read_training(
     task = "classification" if labels else task
     if kind in TABLES:
         return _training_table(address, _given(target), layout, drop, task)
-    name = ""
-    targets = None
     if kind is Kind.ARRAY:
-        beside = _targets_beside(address, target)
-        array = choose_array(address, _DATA_NAMES, least_axes=2, but=beside.name if beside else None)
-        name = array.name if address.file.suffix.lower() != ".npy" else ""
-        values = array.rows(_row_axis(address, array, beside))
-        if beside:
-            targets = targets_of_array(beside, len(values), layout)
+        values, targets, name = _arrays_with_targets(address, target, layout)
     else:
-        pictures = open_pictures(address)
-        values = pictures.rows(pictures.in_colour())
-        if target is None and has_class_folders(address.file):
-            targets = Targets(pictures.folder_names(), np.ones(len(values), bool))
+        values, targets, name = _pictures_with_targets(address, target)
     values = _real_numbers(values, address)
-    if targets is None and (target_file := find(_given(target))) and not target_file.file.is_dir():
+    if targets is None and (target_file := _target_file(_given(target))):
         targets = targets_of_file(target_file, len(values), layout, task)
     if targets is None or drop:
         return _training_columns(address, _flat(values), targets or _given(target), layout, drop)
     return Data(_held(_labelled(values, targets.labelled)), targets.values, measured=why_measured(values, name))
+
+
+class _Opened(NamedTuple):
+    values: LazyRows
+    targets: Targets | None
+    """If the same file or folder has them."""
+    name: str = ""
+    """Of the array."""
+
+
+def _arrays_with_targets(address: Address, target: str | None, layout: Layout) -> _Opened:
+    beside = _targets_beside(address, target)
+    array = choose_array(address, _DATA_NAMES, least_axes=2, but=beside.name if beside else None)
+    counts: Sequence[int] = beside.shape if beside else ()
+    if not beside and array.from_matlab and (target_file := _target_file(_given(target))):
+        counts = possible_counts(target_file, layout)
+    values = array.rows(frame_axis(address, array, counts))
+    return _Opened(values, targets_of_array(beside, len(values), layout) if beside else None, array.name)
+
+
+def _pictures_with_targets(address: Address, target: str | None) -> _Opened:
+    pictures = open_pictures(address)
+    values = pictures.rows(pictures.in_colour())
+    if target is None and has_class_folders(address.file):
+        return _Opened(values, Targets(pictures.folder_names(), np.ones(len(values), bool)))
+    return _Opened(values, None)
+
+
+def _target_file(target: str) -> Address | None:
+    address = find(target)
+    return address if address and not address.file.is_dir() else None
 
 
 def _given(target: str | None) -> str:
@@ -121,9 +143,9 @@ def _training_table(address: Address, target: str, layout: Layout, drop: Collect
 
     table = read_table(address, layout, [target, *drop])
     left_out = [table.place_of(name, "--drop", by_number=True) for name in drop]
-    target_file = find(target) if table.find(target) is None else None
+    target_file = _target_file(target) if table.find(target) is None else None
     target_place = None
-    if target_file and not target_file.file.is_dir():
+    if target_file:
         targets = targets_of_file(target_file, table.count, layout, task)
     else:
         target_place = table.place_of(target, "--target", by_number=True)
@@ -179,10 +201,6 @@ def _targets_beside(address: Address, target: str | None) -> StoredArray | None:
         return None
     found = (find_array(arrays, name) for name in (USUAL_NAMES if target is None else [target]))
     return next(filter(None, found), None)
-
-
-def _row_axis(address: Address, array: StoredArray, targets: StoredArray | None) -> int:
-    return frame_axis(address, array, [max(targets.shape)] if targets else [])
 
 
 def read_inputs(

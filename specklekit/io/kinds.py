@@ -8,8 +8,9 @@ import h5py
 
 from specklekit.io.address import Location, locate, reading
 
+ARRAY_SUFFIXES = ".npy", ".npz", ".mat"
 TIFF_SUFFIXES = ".tif", ".tiff"
-IMAGE_SUFFIXES = *TIFF_SUFFIXES, ".png", ".bmp", ".jpg", ".jpeg", ".pgm"
+IMAGE_SUFFIXES = *TIFF_SUFFIXES, ".png", ".bmp", ".jpg", ".jpeg"
 WORKBOOK_SUFFIXES = ".xlsx", ".xlsm"
 _OPENING_BYTES = 4096
 
@@ -44,7 +45,7 @@ TABLES = Kind.TABLE, Kind.TEXT
 """Text under a name that says nothing may be a table."""
 
 _SUFFIXES = {
-    Kind.ARRAY: (".npy", ".npz", ".mat"),
+    Kind.ARRAY: ARRAY_SUFFIXES,
     Kind.IMAGE: IMAGE_SUFFIXES,
     Kind.TABLE: (".csv", ".tsv", *WORKBOOK_SUFFIXES),
     Kind.JSON: (".json",),

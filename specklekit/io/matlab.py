@@ -1,6 +1,7 @@
 """What MATLAB and HDF5 store in their own ways, as plain NumPy arrays: cells, structs, text and complex numbers."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +11,8 @@ import numpy as np
 
 from optics.rows import Array
 
-_REAL_NAMES = {"r", "re", "real"}
-_IMAGINARY_NAMES = {"i", "im", "imag", "imaginary"}
+_REAL = re.compile(r"r|re|real.*", re.IGNORECASE)
+_IMAGINARY = re.compile(r"i|im|imag.*", re.IGNORECASE)
 
 
 class Variable(NamedTuple):
@@ -80,8 +81,8 @@ def _cell(dataset: Any) -> Array:
 
 def _complex_by_name(values: Array, fields: tuple[str, ...]) -> Array:
     """HDF5 stores a complex number as a record of two fields, in either order."""
-    real = [field for field in fields if field.lower() in _REAL_NAMES]
-    imaginary = [field for field in fields if field.lower() in _IMAGINARY_NAMES]
+    real = [field for field in fields if _REAL.fullmatch(field)]
+    imaginary = [field for field in fields if _IMAGINARY.fullmatch(field)]
     if len(fields) != 2 or not real or not imaginary:
         raise ValueError(f"its records have the fields {', '.join(fields)}, and not real and imag")
     return np.asarray(values[real[0]] + 1j * values[imaginary[0]])

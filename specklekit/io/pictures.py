@@ -13,9 +13,9 @@ import numpy as np
 from optics.rows import Array, LazyRows
 from specklekit.io.address import Address, reading
 from specklekit.io.arrays import MAX_LOADED_VALUES, choose_array
-from specklekit.io.kinds import IMAGE_SUFFIXES, TIFF_SUFFIXES
+from specklekit.io.kinds import ARRAY_SUFFIXES, IMAGE_SUFFIXES, TIFF_SUFFIXES
 
-_ARRAY_SUFFIXES = ".npy", ".npz", ".mat"
+_ORIGINALS = *TIFF_SUFFIXES, ".png"
 _LOOKED_AT_FOR_COLOUR = 64
 _RGB = 3
 _KIND = "an image"
@@ -93,7 +93,7 @@ def open_pictures(address: Address) -> Pictures:
         files = _files_in(address.file) or _files_of_classes(address.file)
     if not files:
         raise ValueError(f"{address.file} holds no TIFF or PNG images, nor any other images or arrays")
-    if address.name and files[0].suffix.lower() not in _ARRAY_SUFFIXES:
+    if address.name and files[0].suffix.lower() not in ARRAY_SUFFIXES:
         raise ValueError(f"{address.file} holds images, which have no names: leave out :{address.name}")
     return Pictures(files, address.name, planes_are_frames=address.axis == 0)
 
@@ -112,12 +112,12 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Of one family only: a JPEG beside TIFFs is a preview, and an array beside images is not one of them."""
+    """Its images, or if it has none its arrays. A JPEG or BMP with the name of a TIFF or PNG is a preview of that."""
     entries = _entries(folder)
-    for family in (*TIFF_SUFFIXES, ".png"), IMAGE_SUFFIXES, _ARRAY_SUFFIXES:
-        if files := [entry for entry in entries if entry.suffix.lower() in family]:
-            return files
-    return []
+    originals = {entry.stem for entry in entries if entry.suffix.lower() in _ORIGINALS}
+    images = [entry for entry in entries if entry.suffix.lower() in IMAGE_SUFFIXES]
+    images = [image for image in images if image.suffix.lower() in _ORIGINALS or image.stem not in originals]
+    return images or [entry for entry in entries if entry.suffix.lower() in ARRAY_SUFFIXES]
 
 
 def _files_of_classes(folder: Path) -> list[Path]:
@@ -128,7 +128,7 @@ def _parts_of(files: Sequence[Path], name: str | None, planes_are_frames: bool) 
     parts = []
     in_a_series: set[Path] = set()
     for file in files:
-        if file.suffix.lower() in _ARRAY_SUFFIXES:
+        if file.suffix.lower() in ARRAY_SUFFIXES:
             parts.append(_array_part(Address(file, name)))
         elif file.suffix.lower() not in TIFF_SUFFIXES:
             parts.append(_image_part(file))

@@ -9,7 +9,7 @@ import numpy as np
 from optics.rows import Array
 from specklekit.io.address import Address, fold
 from specklekit.io.arrays import StoredArray, choose_array
-from specklekit.io.kinds import TABLES, Kind, require_kind
+from specklekit.io.kinds import TABLES, Kind, kind_of, require_kind
 from specklekit.io.tables import Layout
 from specklekit.io.tables.cells import MISSING
 
@@ -33,18 +33,31 @@ class Targets(NamedTuple):
 def targets_of_file(address: Address, rows: int, layout: Layout, task: str | None) -> Targets:
     if require_kind(address, Kind.ARRAY, *TABLES, needed="targets, as a table or an array") is Kind.ARRAY:
         return targets_of_array(choose_array(address, USUAL_NAMES), rows, layout)
-    from specklekit.io.tables.reader import read_table
-
-    own_layout = Layout(decimal=layout.decimal, separator=layout.separator)
-    table = read_table(address, own_layout, one_column_likely=True)
+    table = _read_table(address, layout)
     if _has_heading_among_its_rows(table, rows):
-        table = read_table(address, own_layout.model_copy(update={"header": True}), one_column_likely=True)
+        table = _read_table(address, layout, header=True)
     if table.count != rows:
         raise ValueError(f"{address} holds {table.count:,} targets, but the data have {rows:,} rows")
     columns = _without_identifiers(table, address)
     if len(columns) == 1:
         return targets_of_column(table, columns[0], layout, task)
     return Targets(table.numbers(columns), np.ones(rows, bool))
+
+
+def possible_counts(address: Address, layout: Layout) -> tuple[int, ...]:
+    """How many targets a file may hold, before the data's own count is known."""
+    if kind_of(address) is Kind.ARRAY:
+        return choose_array(address, USUAL_NAMES).shape
+    count = _read_table(address, layout).count
+    return count, count - 1  # the first row may be a heading
+
+
+def _read_table(address: Address, layout: Layout, header: bool | None = None) -> "Table":
+    """A title or header that was given belongs to the data's table, and not to this one."""
+    from specklekit.io.tables.reader import read_table
+
+    own_layout = Layout(decimal=layout.decimal, separator=layout.separator, header=header)
+    return read_table(address, own_layout, one_column_likely=True)
 
 
 def _has_heading_among_its_rows(table: "Table", rows: int) -> bool:

@@ -137,7 +137,8 @@ def find_black_level(
             return _noted(float(survey.means[dark].mean()), "from the frames of dark patterns", notes)
         level, error = _level_without_light(powers, survey.means)
         if 3 * error <= tolerance and -tolerance <= level <= floor + tolerance:
-            return _noted(max(0.0, level), "by following the frames' means down to a dark pattern", notes)
+            level = float(np.clip(level, 0, floor))
+            return _noted(level, "by following the frames' means down to a dark pattern", notes)
     if floor <= tolerance:
         return _noted(floor, "from the darkest pixels, which are close to 0", notes)
     raise ValueError(

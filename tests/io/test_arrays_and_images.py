@@ -143,6 +143,7 @@ def test_a_planar_colour_tiff_is_one_picture_in_colour(tmp_path):
 def test_a_folder_for_each_class_gives_colour_images_and_their_labels(tmp_path):
     save_folder(tmp_path / "cat", COLOUR[:3], ".png")
     save_folder(tmp_path / "dog", [COLOUR[3, ..., 0]], ".bmp")
+    Image.fromarray(COLOUR[0]).save(tmp_path / "cat" / "shot 0.jpg")  # a preview
     data = read_training(tmp_path, None)
     assert data.targets.tolist() == ["cat", "cat", "cat", "dog"]
     np.testing.assert_array_equal(data.values, [*COLOUR[:3], COLOUR[3][..., [0, 0, 0]]])
@@ -161,6 +162,9 @@ def test_an_array_or_an_axis_that_is_in_doubt_gets_a_question(tmp_path):
     with pytest.raises(ValueError, match=r"a.mat@0 for the first axis, or .*a.mat@-1"):
         read_frames(tmp_path / "a.mat")
     assert read_frames(tmp_path / "a.mat@-1").shape == (20, 12, 16)
+    for count in 12, 20:
+        np.savetxt(tmp_path / "y.csv", np.arange(count) % 2)
+        assert len(read_training(tmp_path / "a.mat", str(tmp_path / "y.csv")).values) == count
 
 
 def test_data_and_targets_come_from_any_array_file(tmp_path):

@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -94,3 +95,15 @@ def test_the_gate_judges_an_imported_recording(tmp_path, coherence, passes, scal
     import_recording(patterns, backend.acquire(patterns) * scale, tmp_path / "run.h5")
     with sk.open_backend(tmp_path / "run.h5") as replay:
         assert sk.check_rank(replay).passed == passes
+
+
+def test_the_command_imports_and_says_what_it_found(cli, tmp_path, run):
+    np.save(tmp_path / "p.npy", run[0])
+    np.save(tmp_path / "f.npy", run[1])
+    done = cli(
+        "import", tmp_path / "p.npy", tmp_path / "f.npy", "-o", tmp_path / "run.h5", "--black-level", 7, "--json"
+    )
+    result = json.loads(done.stdout)
+    assert (result["count"], result["bit_depth"], result["black_level"]) == (600, 12, 7)
+    assert "found: binary modulation" in done.stderr
+    np.testing.assert_array_equal(stored(tmp_path / "run.h5")[1], run[1])

@@ -255,3 +255,15 @@ def test_a_long_scale_of_wavelengths_is_a_header_among_counts_of_its_own_size(tm
 def test_labels_that_differ_only_in_case_are_pointed_out(tmp_path, caplog):
     assert read(tmp_path, "a,kind\n1,cat\n2,Cat.\n").targets.tolist() == ["cat", "Cat."]
     assert "'Cat.' and 'cat'" in caplog.text
+
+
+@given(
+    st.lists(st.sampled_from([*'012,;.\t "\n\r-ex', "NA", "kind", "é"]), max_size=40), st.sampled_from(["-1", "kind"])
+)
+def test_any_text_is_read_or_gets_one_line(tmp_path_factory, pieces, target):
+    try:
+        data = read(tmp_path_factory.getbasetemp(), "".join(pieces), target)
+    except ValueError as error:
+        assert "data.csv" in str(error) and "\n" not in str(error)
+    else:
+        assert len(data.values) == len(data.targets) > 0

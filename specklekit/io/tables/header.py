@@ -14,6 +14,7 @@ from specklekit.io.tables.cells import MISSING, is_number, is_value, is_word, to
 from specklekit.io.tables.layout import Layout, Row
 
 _PROBED_ROWS = 50
+_PROBED_CELLS = 2**15
 _RUN = 3  # fewer numbers than this are in order by chance
 _LONG_RUN = 10  # so many are in order by chance once in two million rows
 _MOSTLY_FRACTIONS = 0.95  # measurements with two decimals are whole once in a hundred
@@ -72,7 +73,8 @@ class _Columns:
 
     def __init__(self, rows: list[list[str]], width: int, expected_names: Collection[str]) -> None:
         self._expected = {fold(name) for name in expected_names}
-        probed = rows[1:][-_PROBED_ROWS:] or rows
+        count = min(_PROBED_ROWS, max(_ROWS_FOR_A_RANGE, _PROBED_CELLS // width))
+        probed = rows[1:][-count:] or rows
         self._numeric: list[int] = []
         self._worded: list[int] = []
         for column in range(width):

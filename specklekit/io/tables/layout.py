@@ -13,6 +13,7 @@ from specklekit.io.tables.cells import decimal_marks, is_number
 # A comma comes last, since it is also found inside cells, and the first wins a tie.
 _SEPARATORS = "\t", ";", "|", ","
 _JUDGED_LINES = 40
+_JUDGED_COLUMNS = 100
 _COMMA_NUMBER = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
 _NOT_TWO_INTEGERS = re.compile(r"^[^,]+$|,0\d|^-0,")
 NO_SEPARATOR = "\t"
@@ -86,7 +87,7 @@ def _score(lines: Sequence[str], separator: str) -> _Score:
     split = [row for row in rows if len(row) > 1]
     if 2 * len(split) <= len(rows):
         return _Score(0, 0)
-    cells = [cell.strip() for row in split for cell in row if cell.strip()]
+    cells = [cell.strip() for row in split for cell in row[:_JUDGED_COLUMNS] if cell.strip()]
     return _Score(sum(map(is_number, cells)) / max(1, len(cells)), len(split[-1]))
 
 
