@@ -14,7 +14,7 @@ def data(n, features, dtype):
     generator = np.random.default_rng(0)
     labels = generator.integers(10, size=n)
     x = 0.35 * generator.standard_normal((10, 64))[labels] + generator.standard_normal((n, 64)) + 0.5
-    frames = sk.OpticalFeatures(features).fit_transform(x)
+    frames = sk.OpticalFeatures(features, encoding="raw").fit_transform(x)
     frames -= frames.mean(axis=0, dtype=float).astype("f4")
     frames /= frames.std(axis=0, dtype=float).astype("f4")
     return frames.astype(dtype, copy=False), labels

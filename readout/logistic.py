@@ -1,24 +1,32 @@
 """Multinomial logistic regression: mean cross-entropy + alpha |w|² / 2 on standardised features."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from readout.cross_entropy import cross_entropy
-from readout.lbfgs import minimise
+from readout.lbfgs import Minimum, minimise
 from readout.metrics import total_bits
-from readout.model import LinearModel, cholesky, choose_alpha
-from readout.row_space import in_row_space
-from readout.samples import Array, Moments, Samples
+from readout.model import LinearModel, choose_alpha
+from readout.moments import Moments
+from readout.row_space import RowSpace
+from readout.samples import Array, Samples
 from readout.threads import blas_threads
 
-_MOST_INVERTED = 8192
-_ROUND, _FALL = 100, 20  # the preconditioner is renewed after so many iterations, or once the loss is so much lower
 ROUGH_TOLERANCE = 5e-4  # enough to rank two fits
+
+_LEAST_GAIN = 1e-4  # share of the held-out loss, for which a smaller alpha is taken
+_ROW_SPACE_BELOW = 0.5  # rows for each feature, below which the change of basis repays itself
+_MOST_INVERTED = 8192  # a larger inverse would take too much time and memory
+_ROUND = 100  # the preconditioner is looked at again after so many iterations,
+_FALL = 20  # or once the loss is this many times lower
+_RIDGE_MISMATCH = 5  # one whose ridge is off by less than this factor still serves, and a new one is dear
+_ABSENT_CLASS_ROWS = 0.1  # given to a class that has none, or its bias would have no finite optimum
+
+Solver = Callable[[Array], Array]
 
 
 def fit_logistic(
@@ -33,14 +41,19 @@ def fit_logistic(
 
     The default ``tolerance`` follows the precision of the features: 3.5e-5 for float32, 1.5e-9 for float64.
     """
-    problems = {samples: _Problem(samples) for samples in dict.fromkeys([train, *(part for part, _ in folds)])}
+    parts = dict.fromkeys([train, *(fitted for fitted, _ in folds)])
+    problems = {part: _Problem(part) for part in parts}
 
     def held_out_bits(alpha: float) -> float:
-        models = [(problems[part].solve(alpha, ROUGH_TOLERANCE, max_iterations), other) for part, other in folds]
-        bits = sum(total_bits(model.logits(x), y) for model, other in models for x, y, _ in other.blocks())
-        return 1 + bits / sum(other.total for _, other in folds)  # the 1 ends the walk where classes are separable
+        bits = 0.0
+        for fitted, others in folds:
+            model = problems[fitted].solve(alpha, ROUGH_TOLERANCE, max_iterations)
+            bits += sum(total_bits(model.logits(features), counts) for features, counts, _ in others.blocks())
+        labels = sum(others.total for _, others in folds)
+        return 1 + bits / labels  # the 1 ends the walk where the classes are separable
 
-    alpha = choose_alpha(held_out_bits, gain=1e-4) if alpha is None else alpha
+    if alpha is None:
+        alpha = choose_alpha(held_out_bits, _LEAST_GAIN)
     return problems[train].solve(alpha, tolerance, max_iterations)
 
 
@@ -51,76 +64,105 @@ class _Problem:
     """
 
     def __init__(self, samples: Samples) -> None:
-        if 0 < np.count_nonzero(samples.weights) <= samples.width / 2:
-            samples, moments, self._unscaled = in_row_space(samples)
+        if 0 < len(samples.used) <= _ROW_SPACE_BELOW * samples.width:
+            space = RowSpace(samples)
+            samples = space.samples
+            self._moments = space.moments
+            self._unscaled = space.unscaled
         else:
-            moments = Moments.of(samples)
-            self._unscaled = moments.unscaled
-        self._moments = moments
-        absent = moments.target_mean == 0
-        if absent.any():  # give such a class a tenth of one row, or its bias would have no finite optimum
-            crumbs = np.outer(samples.weights, absent * 0.1 / max(samples.total, len(samples.weights)))
-            samples = Samples.of_counts(samples.features, samples.targets + crumbs)
-        self._samples = samples
-        self._start = np.zeros((len(moments.mean) + 1, len(absent)), moments.correlation.dtype)
-        self._start[-1] = np.log(samples.targets.sum(axis=0, dtype=float) / samples.total)
-        self._solver: tuple[float, Callable[[Array], Array]] | None = None
-        self._solutions: dict[float, tuple[Array, float]] = {}
+            self._moments = Moments.of(samples)
+            self._unscaled = self._moments.unscaled
+        self._samples = _with_every_class(samples)
+        self._dtype = self._moments.correlation.dtype
+
+        class_shares = self._samples.targets.sum(axis=0, dtype=float) / self._samples.total
+        self._classes = len(class_shares)
+        self._unigram = np.zeros((len(self._moments.mean) + 1, self._classes), self._dtype)
+        self._unigram[-1] = np.log(class_shares)
+        self._solutions: dict[float, Minimum] = {}
+        self._solver: Solver | None = None
+        self._solver_ridge = math.inf
 
     def solve(self, alpha: float, tolerance: float | None, max_iterations: int) -> LinearModel:
-        nearest = min(self._solutions, key=lambda known: max(known / alpha, alpha / known), default=None)
-        point, loss = (self._start, 1.0) if nearest is None else self._solutions[nearest]
-        iterations, converged = 0, False
         if tolerance is None:
-            tolerance = 0.1 * float(np.finfo(point.dtype).eps) ** 0.5
-        while not converged and iterations < max_iterations:
+            tolerance = 0.1 * math.sqrt(np.finfo(self._dtype).eps)
+        objective = functools.partial(self._objective, alpha)
+        found = self._start_for(alpha)
+        iterations = 0
+        while not found.converged and iterations < max_iterations:
+            loss = min(found.value, 1.0)
             precondition = self._preconditioner(alpha, loss)
-            most, low = min(_ROUND, max_iterations - iterations), min(loss, 1.0) / _FALL
-            with blas_threads(self._moments.correlation) as threads, ThreadPoolExecutor(threads) as pool:
-                objective = functools.partial(self._objective, alpha=alpha, pool=pool, threads=threads)
-                point, loss, taken, converged = minimise(objective, point, precondition, tolerance, most, low)
-            iterations += taken
-        self._solutions[alpha] = point, loss
-        weights, bias = self._unscaled(point[:-1], point[-1])
-        return LinearModel(weights, bias, alpha, converged=converged, iterations=iterations)
+            allowed = min(_ROUND, max_iterations - iterations)
+            with blas_threads(self._moments.correlation):
+                found = minimise(objective, found.point, precondition, tolerance, allowed, low=loss / _FALL)
+            iterations += found.iterations
+        self._solutions[alpha] = found
+        weights, bias = self._unscaled(found.point[:-1], found.point[-1])
+        return LinearModel(weights, bias, alpha, converged=found.converged, iterations=iterations)
 
-    def _preconditioner(self, alpha: float, loss: float) -> Callable[[Array], Array]:
+    def _start_for(self, alpha: float) -> Minimum:
+        if not self._solutions:
+            return Minimum(self._unigram, value=1.0, iterations=0, converged=False)
+        nearest = min(self._solutions, key=lambda known: abs(math.log(known / alpha)))
+        return self._solutions[nearest]._replace(converged=False)
+
+    def _preconditioner(self, alpha: float, loss: float) -> Solver:
         """Invert curvature · correlation + alpha, which is the Hessian if all rows and classes curve alike.
 
         The curvature is 1 / classes at equal probabilities, and falls with the loss as predictions grow certain.
         """
-        curvature = min(loss, 1.0) / self._start.shape[1]
-        rounding = len(self._start) * float(np.finfo(self._start.dtype).eps)
+        curvature = loss / self._classes
+        rounding = len(self._unigram) * float(np.finfo(self._dtype).eps)
         ridge = alpha / curvature + rounding
-        if not self._solver or not 1 / 5 < ridge / self._solver[0] < 5:  # a rough match serves, and a new one is dear
+        if self._solver is None or not 1 / _RIDGE_MISMATCH < ridge / self._solver_ridge < _RIDGE_MISMATCH:
             self._solver = None  # frees the old matrix first
-            self._solver = ridge, _solver(self._moments, ridge)
-        solve = self._solver[1]
-        return lambda gradient: np.vstack([solve(gradient[:-1]), gradient[-1:]]) / curvature
+            self._solver = _solver(self._moments, ridge)
+            self._solver_ridge = ridge
+        solve = self._solver
 
-    def _objective(self, point: Array, alpha: float, pool: ThreadPoolExecutor, threads: int) -> tuple[float, Array]:
-        moments = self._moments
-        weights, bias = (np.ascontiguousarray(part.T, point.dtype) for part in moments.unscaled(point[:-1], point[-1]))
-        loss, gradient, work = 0.0, np.zeros(point.shape), functools.partial(cross_entropy, weights, bias)
+        def precondition(gradient: Array) -> Array:
+            return np.vstack([solve(gradient[:-1]), gradient[-1:]]) / curvature
+
+        return precondition
+
+    def _objective(self, alpha: float, point: Array) -> tuple[float, Array]:
+        raw_weights, raw_bias = self._moments.unscaled(point[:-1], point[-1])
+        weights = np.ascontiguousarray(raw_weights.T, self._dtype)
+        bias = raw_bias.astype(self._dtype)
+        nats = 0.0
+        gradient = np.zeros(point.shape)
         for block in self._samples.blocks():
-            parts = min(threads, 1 + block[0].size // 2**17)
-            pieces = [np.array_split(np.ascontiguousarray(values), parts) for values in block]
-            for nats, slope in pool.map(work, *pieces) if parts > 1 else map(work, *pieces):
-                loss += nats
-                gradient += slope.T
+            features, counts, totals = map(np.ascontiguousarray, block)
+            block_nats, slope = cross_entropy(weights, bias, features, counts, totals)
+            nats += block_nats
+            gradient += slope.T
         gradient /= self._samples.total
-        gradient[:-1] -= np.outer(moments.mean, gradient[-1])
-        gradient[:-1] = gradient[:-1] * moments.inverse_scale[:, None] + alpha * point[:-1]
+
+        # That is the gradient for raw features. The chain rule gives it for standardised ones.
+        by_weight = gradient[:-1]
+        by_weight -= np.outer(self._moments.mean, gradient[-1])
+        by_weight *= self._moments.inverse_scale[:, None]
+        by_weight += alpha * point[:-1]
         penalty = alpha / 2 * float(np.square(point[:-1]).sum(dtype=float))
-        return loss / self._samples.total + penalty, gradient.astype(point.dtype)
+        return nats / self._samples.total + penalty, gradient.astype(self._dtype)
 
 
-def _solver(moments: Moments, ridge: float) -> Callable[[Array], Array]:
+def _with_every_class(samples: Samples) -> Samples:
+    absent = ~samples.targets.any(axis=0)
+    if not absent.any():
+        return samples
+    share = _ABSENT_CLASS_ROWS / max(samples.total, len(samples.weights))
+    return Samples.of_counts(samples.features, samples.targets + np.outer(samples.weights, absent * share))
+
+
+def _solver(moments: Moments, ridge: float) -> Solver:
     """A small matrix is inverted, since one product is quicker than two triangular solves."""
-    factor = cholesky(moments, ridge)
-    if len(factor[0]) > _MOST_INVERTED:
-        return functools.partial(linalg.cho_solve, factor, check_finite=False)
-    invert: Any = linalg.lapack.spotri if factor[0].dtype == np.float32 else linalg.lapack.dpotri
-    with blas_threads(factor[0]):
-        lower = invert(factor[0], lower=True, overwrite_c=True)[0]
-    return functools.partial(np.matmul, np.where(np.tri(len(lower), dtype=bool), lower, lower.T))
+    factor = moments.cholesky(ridge)
+    if len(factor) > _MOST_INVERTED:
+        return functools.partial(linalg.cho_solve, (factor, True), check_finite=False)
+    invert = linalg.get_lapack_funcs("potri", [factor])
+    with blas_threads(factor):
+        lower, _ = invert(factor, lower=True, overwrite_c=True)
+    inverse = lower + lower.T
+    inverse[np.diag_indices_from(inverse)] /= 2
+    return functools.partial(np.matmul, inverse)

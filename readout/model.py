@@ -6,12 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
-from readout.samples import Array, Moments, feature_blocks
-from readout.threads import blas_threads
+from readout.samples import Array, feature_blocks
 
-_FIRST_STEP, _STEPS = -6, range(-20, 13)  # alpha = 10 ** (step / 2)
+_STEPS = range(-20, 13)  # alpha = 10 ** (step / 2) runs from 1e-10 to 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +29,11 @@ class LinearModel:
 
     def scores(self, features: object) -> Array:
         """(rows, targets), in float64."""
+        parts = [np.empty((0, len(self.bias)))]
         with np.errstate(invalid="ignore"):
-            parts = [block @ self.weights.astype(block.dtype) for _, block in feature_blocks(features)]
-        scores = np.concatenate([np.empty((0, len(self.bias))), *parts]) + self.bias
+            for _, block in feature_blocks(features):
+                parts.append(block @ self.weights.astype(block.dtype))
+        scores = np.concatenate(parts) + self.bias
         if not np.isfinite(scores).all():
             raise ValueError("the features hold NaN or infinity")
         return np.asarray(scores)
@@ -42,22 +42,29 @@ class LinearModel:
         return self.scores(features) / self.temperature
 
 
-def choose_alpha(held_out_loss: Callable[[float], float], gain: float) -> float:
-    """Walk from 0.001 in half decades, down or else up, while each step lowers the loss by the share ``gain``."""
-    loss = functools.cache(lambda step: held_out_loss(10 ** (step / 2)) if step in _STEPS else math.inf)
-    step = _FIRST_STEP
+def choose_alpha(held_out_loss: Callable[[float], float], gain: float, first: float = 1e-3, stride: int = 1) -> float:
+    """Walk from ``first``, down or else up, while each step lowers the loss by the share ``gain``.
+
+    A step is ``stride`` half decades. After longer steps, a parabola through the last three picks the half decade.
+    The loss is infinite where alpha is too small to be solved for.
+    """
+
+    @functools.cache
+    def loss(step: int) -> float:
+        return held_out_loss(10 ** (step / 2)) if step in _STEPS else math.inf
+
+    step = round(2 * math.log10(first))
     while loss(step) == math.inf and step in _STEPS:
-        step += 1
-    for direction in (-1, 1):
-        # Upwards any gain counts: for pure noise the curve starts flat, and only falls at far larger values.
-        while loss(step + direction) < loss(step) * (1 - gain if direction < 0 else 1):
-            step += direction
+        step += stride
+    while loss(step - stride) < loss(step) * (1 - gain):
+        step -= stride
+    # Upwards any gain counts: for pure noise the curve starts flat, and only falls at far larger values.
+    while loss(step + stride) < loss(step):
+        step += stride
+
+    below = loss(step - stride)
+    above = loss(step + stride)
+    curvature = below - 2 * loss(step) + above
+    if stride > 1 and below > loss(step) and curvature < math.inf:
+        step += round(stride * (below - above) / (2 * curvature))
     return float(10 ** (step / 2))
-
-
-def cholesky(moments: Moments, ridge: float) -> tuple[Array, bool]:
-    """The factor of correlation + ridge · I. Raises LinAlgError if ``ridge`` is lost in the rounding."""
-    matrix = moments.correlation.copy()
-    matrix[np.diag_indices_from(matrix)] += ridge
-    with blas_threads(matrix):
-        return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)

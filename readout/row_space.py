@@ -1,34 +1,64 @@
 """Fewer rows than features. Penalised weights then lie in the span of the rows, so a fit can work there."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import linalg
 
-from readout.samples import Array, Moments, Samples
+from readout.moments import Moments
+from readout.samples import Array, Samples
 from readout.threads import blas_threads
 
-Unscaled = Callable[[Array, Array], tuple[Array, Array]]
+# The last pivot's share of the first, above which float32 gives the basis to 1e-4. Rows that repeat fall below it.
+_FLOAT32_PIVOT = 1e-3
 
 
-def in_row_space(samples: Samples) -> tuple[Samples, Moments, Unscaled]:
-    """The standardised rows in an orthonormal basis of their span, their moments, and the way back to raw features.
+class RowSpace:
+    """The standardised rows in an orthonormal basis of their span. Lengths are kept, and so is the penalty.
 
-    Lengths are kept, and so is the penalty. The basis comes from a pivoted Cholesky factor, so rows may repeat.
+    The basis comes from a pivoted Cholesky factor of the matrix between the rows, so rows may repeat.
+
+    Attributes
+    ----------
+    samples, moments
+        Of the rows in that basis.
     """
-    outer, used = Moments.of(samples, between_rows=True, precise=True), samples.weights > 0
-    with blas_threads(outer.correlation):
-        factor, pivots, rank, _ = linalg.lapack.dpstrf(outer.correlation.T, lower=True, overwrite_a=True)
-    factor, order, size = np.tril(factor[:, :rank]), pivots - 1, max(rank, 1)
-    rows = np.zeros((len(order), size), next(samples.blocks())[0].dtype)
-    rows[order, :rank] = factor
-    moments = Moments(np.zeros(size), np.ones(size), rows.T @ rows, rows.T @ outer.cross, outer.target_mean)
-    rows /= np.sqrt(samples.weights[used] / samples.total)[:, None]
 
-    def unscaled(weights: Array, bias: Array) -> tuple[Array, Array]:
-        shares = np.zeros((len(order), len(bias)))
-        with blas_threads(factor):
-            shares[order[:rank]] = linalg.solve_triangular(factor[:rank], weights[:rank], trans="T", lower=True)
-        return outer.unscaled(shares, bias)
+    def __init__(self, samples: Samples) -> None:
+        self._factorise(Moments.between_rows(samples))
+        dtype = self._factor.dtype
+        if dtype == np.float32 and not self._well_conditioned():
+            self._factorise(Moments.between_rows(samples, precise=True))
+        self._factor = self._factor[:, : len(self._factor) - 1]  # centring leaves a last pivot of mere rounding
 
-    return Samples(rows, samples.targets[used], samples.weights[used]), moments, unscaled
+        count, rank = self._factor.shape
+        width = max(rank, 1)  # rows that are all alike span nothing, and get one feature of zeros
+        rows = np.zeros((count, width), dtype)
+        rows[self._order, :rank] = self._factor
+        cross = rows.T @ self._outer.cross
+        self.moments = Moments(np.zeros(width), np.ones(width), rows.T @ rows, cross, self._outer.target_mean)
+        weights = samples.weights[samples.used]
+        rows /= np.sqrt(weights / samples.total).astype(dtype)[:, None]
+        self.samples = Samples(rows, samples.targets[samples.used], weights)
+
+    def unscaled(self, weights: Array, bias: Array) -> tuple[Array, Array]:
+        """A linear map in this basis, as one on the raw features."""
+        count, rank = self._factor.shape
+        shares = np.zeros((count, len(bias)))
+        if rank:  # SciPy 1.13 cannot solve an empty system
+            with blas_threads(self._factor):
+                solved = linalg.solve_triangular(self._factor[:rank], weights[:rank], trans="T", lower=True)
+            shares[self._order[:rank]] = solved
+        return self._outer.unscaled(shares, bias)
+
+    def _factorise(self, outer: Moments) -> None:
+        pivoted_cholesky = linalg.get_lapack_funcs("pstrf", [outer.correlation])
+        with blas_threads(outer.correlation):
+            factor, pivots, rank, _ = pivoted_cholesky(outer.correlation.T, lower=True, overwrite_a=True)
+        self._outer = outer
+        self._factor: Array = np.tril(factor[:, :rank])
+        self._order: Array = pivots - 1  # LAPACK counts from 1
+
+    def _well_conditioned(self) -> bool:
+        """Whether the rows are clearly independent, but for the one direction that centring takes from them."""
+        pivots = self._factor.diagonal() ** 2
+        independent = len(self._factor) - 1
+        return 0 < independent <= len(pivots) and bool(pivots[independent - 1] > _FLOAT32_PIVOT * pivots[0])

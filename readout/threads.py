@@ -4,15 +4,15 @@ NumPy and SciPy each bring a pool whose idle threads spin, so that turning from 
 """
 
 import functools
-import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from typing import Any
 
 import threadpoolctl
 
 _TURN = threading.RLock()  # the limit is the whole process's, so two fits must not restore it out of order
+_WORTH_WAKING = 4096  # rows of a square matrix whose factorisation takes far longer than that 0.1 s
 
 
 @functools.cache
@@ -21,9 +21,8 @@ def _libraries() -> Any:
 
 
 @contextmanager
-def blas_threads(matrix: Any) -> Iterator[int]:
-    """Hold BLAS to one thread, unless work on this square matrix repays waking more. Yields how many it had."""
-    with _TURN:
-        before = max((library.num_threads for library in _libraries().lib_controllers), default=os.cpu_count() or 1)
-        with _libraries().limit(limits=1 if len(matrix) < 4096 else None):
-            yield before
+def blas_threads(matrix: Sized) -> Iterator[None]:
+    """Hold BLAS to one thread, unless work on this square matrix repays waking more."""
+    most = 1 if len(matrix) < _WORTH_WAKING else None
+    with _TURN, _libraries().limit(limits=most):
+        yield
