@@ -3,37 +3,68 @@
 import dataclasses
 import io
 import sys
-from contextlib import ExitStack
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from specklekit.cli.console import Decimal, Header, Json, Separator, SkipRows, layout, progress, say, show
+from specklekit.cli.console import Json, progress, say, show
+from specklekit.cli.file_options import FORMATS, Decimal, Header, Separator, SkipRows, Unlabelled, layout
+
+if TYPE_CHECKING:
+    from optics.rows import Array
+    from specklekit.learning.model import Model
 
 app = typer.Typer()
 
-Data = Annotated[Path, typer.Argument(help="A table, .npy, .npz, .mat, TIFF, a folder of images, or a recording.")]
+Data = Annotated[Path, typer.Argument(help=f"A table, a recording, or {FORMATS}")]
+
+
+def _flag(name: str, meaning: str) -> Any:
+    return typer.Option(name, help=meaning, show_default=False)
 
 
 @app.command()
 def fit(
     data: Data,
-    target: Annotated[
-        str, typer.Option(metavar="COLUMN_OR_FILE", help="A name, a number from 0 (-1: last), or a file.")
-    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The new model, such as model.h5.")],
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN_OR_FILE", help="A name, a number from 0 (-1: last), or a file.")
+    ] = None,
+    test: Annotated[Path | None, typer.Option(help="Data to score on. [default: a fifth is held out]")] = None,
+    test_target: Annotated[
+        str | None, typer.Option(metavar="COLUMN_OR_FILE", help="The targets of --test. [default: as --target]")
+    ] = None,
+    refit: Annotated[bool, _flag("--refit", "After scoring, fit again on all the rows.")] = False,
+    series: Annotated[bool, _flag("--series", "The rows are in time order: hold out the last.")] = False,
+    task: Annotated[str | None, typer.Option(help="classification or regression. [default: by the targets]")] = None,
+    readout: Annotated[str, typer.Option(help="ridge or logistic.")] = "ridge",
     setup: Annotated[Path | None, typer.Option(help="A set-up file. [default: ideal optics]")] = None,
-    seed: Annotated[int, typer.Option(help="Draws the split, and the ideal medium.")] = 0,
+    optics: Annotated[
+        bool | None, _flag("--optics/--no-optics", "Send the data through optics, or take them for measured frames.")
+    ] = None,
     features: Annotated[int | None, typer.Option(help="[default: 2048, or up to 8192 of a set-up's pixels]")] = None,
     depth: Annotated[int, typer.Option(help="Intensity layers.")] = 1,
     encoding: Annotated[
-        str | None, typer.Option(help="amplitude, phase, threshold, thermometer or bit-planes. [default: the SLM's]")
+        str | None,
+        typer.Option(
+            help="amplitude, phase, threshold, thermometer or bit-planes; for ideal optics also centred, or raw for "
+            "plain |Mx|². [default: the SLM's, or centred]"
+        ),
     ] = None,
-    root: Annotated[bool, typer.Option("--root", help="Take the square root of the intensity.")] = False,
-    readout: Annotated[str, typer.Option(help="ridge or logistic.")] = "ridge",
-    task: Annotated[str | None, typer.Option(help="classification or regression. [default: by the targets]")] = None,
-    series: Annotated[bool, typer.Option("--series", help="The rows are in time order: hold out the last.")] = False,
+    root: Annotated[
+        bool | None,
+        _flag("--root/--no-root", "Take the square root of the intensity. [default: yes, but not of a recording]"),
+    ] = None,
+    reference: Annotated[
+        float | None, typer.Option(help="The reference beam of ideal optics. [default: found]")
+    ] = None,
+    allow_clipping: Annotated[bool, _flag("--allow-clipping", "Accept a saturated camera.")] = False,
+    assume_still: Annotated[bool, _flag("--assume-still", "Accept targets that follow the order of exposure.")] = False,
+    seed: Annotated[int, typer.Option(help="Draws the split, the order of exposure and the ideal medium.")] = 0,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeat for more.")
     ] = None,
@@ -41,44 +72,51 @@ def fit(
     decimal: Decimal = None,
     skip_rows: SkipRows = None,
     header: Header = None,
+    unlabelled: Unlabelled = None,
     as_json: Json = False,
 ) -> None:
     """Learn classes or values through the optics, beside a linear model without them."""
-    from devices.recording.reader import Recording
     from devices.storage import require_new
-    from specklekit.io.inputs import Data, is_recording, read_targets, read_training
     from specklekit.io.models import save_model
     from specklekit.io.setup import open_backend
+    from specklekit.learning.fit_files import TrainingFiles
+    from specklekit.learning.fit_settings import FitSettings
     from specklekit.learning.fitting import fit_model
-    from specklekit.learning.model import FitSettings
 
     require_new(output)
-    settings: dict[str, Any] = {"features": features, "depth": depth, "encoding": encoding, "root": root}
-    settings |= {"readout": readout, "task": task, "series": series}
-    labels, form = (
-        FitSettings.parse(settings, "fit").task == "classification",
-        layout(separator, decimal, skip_rows, header),
-    )
+    optical = {"features": features, "depth": depth, "encoding": encoding, "root": root, "reference": reference}
+    learning = {"task": task, "readout": readout, "series": series, "refit": refit, "optics": optics is not False}
+    guards = {"allow_clipping": allow_clipping, "assume_still": assume_still}
+    settings = FitSettings.parse(optical | learning | guards, "fit")
+    form = layout(separator, decimal, skip_rows, header, unlabelled)
     with ExitStack() as opened:
-        if is_recording(data):
-            run = opened.enter_context(Recording(data))
-            rows = Data(run, read_targets(Path(target), run.count, form, labels))
-        else:
-            rows = read_training(data, target, form, drop or (), labels)
+        files = TrainingFiles(opened, form, drop or (), settings.task)
+        rows = files.training(data, target, optics_were_chosen=setup is not None or optics is not None)
+        test_set = files.test(test, test_target, target, rows)
         backend = opened.enter_context(open_backend(setup)) if setup else None
-        with progress(len(rows.targets) * depth) as update:
-            model = fit_model(*rows[:2], backend, seed=seed, columns=rows.names, progress=update, **settings)
+        frames = depth * (len(rows.targets) + (len(test_set[1]) if test_set else 0))
+        with _notes_printed(), progress(frames) as update:
+            options = settings.model_dump() | {"seed": seed, "columns": rows.names, "test": test_set}
+            model = fit_model(rows.values, rows.targets, backend, progress=update, **options)
     save_model(dataclasses.replace(model, target_column=rows.target_column), output)
-    facts, classes = model.facts, "" if model.classes is None else f" into {len(model.classes)} classes"
-    if not facts["converged"]:
-        say("warning: the logistic fit did not converge")
+    _show_fit(model, output, as_json)
+
+
+def _show_fit(model: "Model", output: Path, as_json: bool) -> None:
+    facts = model.facts
+    classes = "" if model.classes is None else f" into {len(model.classes)} classes"
     heading = f"{facts['task'].capitalize()}{classes}, from {facts['n_samples']:,} rows of {facts['n_inputs']:,} inputs"
+    metric = "R²" if model.classes is None else "accuracy"
+    source = "optical features" if model.stages else "pixels of the frames"
     table = [
-        (f"{'R²' if model.classes is None else 'accuracy'} on {facts['n_held_out']:,} held-out rows", ""),
-        (f"with {facts['features']:,} optical features", f"{facts['score']:.4f}"),
-        ("linear, without optics", f"{facts['linear_score']:.4f}"),
+        (f"{metric} on {facts['n_held_out']:,} held-out rows", ""),
+        (f"with {facts['features']:,} {source}", f"{facts['score']:.4f}"),
     ]
-    show(facts | {"model": str(output), "setup": model.bench.setup}, as_json, heading, table, f"Model: {output}")
+    if facts["linear_score"] is not None:
+        table.append(("linear, without optics", f"{facts['linear_score']:.4f}"))
+    saved = f"Model, fitted again on all the rows: {output}" if facts["refit"] else f"Model: {output}"
+    result = {**facts, "model": str(output), "setup": model.bench.setup if model.bench else None}
+    show(result, as_json, heading, table, saved)
 
 
 @app.command()
@@ -86,8 +124,10 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A file that `fit` wrote.")],
     data: Data,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A .csv or .npy file. [default: print]")] = None,
-    setup: Annotated[Path | None, typer.Option(help="The model's set-up, if that is a physical rig.")] = None,
-    probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
+    setup: Annotated[
+        Path | None, typer.Option(help="The model's set-up if that is a physical rig, or the bench of its twin.")
+    ] = None,
+    probabilities: Annotated[bool, _flag("--probabilities", "Add a column for each class.")] = False,
     separator: Separator = None,
     decimal: Decimal = None,
     skip_rows: SkipRows = None,
@@ -95,36 +135,62 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict with a fitted model: a line for each row."""
-    import numpy as np
-
-    from devices.recording.reader import Recording
-    from devices.storage import new_file, require_new
+    from devices.storage import require_new
     from readout.metrics import softmax
-    from specklekit.io.files import write_csv
-    from specklekit.io.inputs import is_recording, read_inputs
     from specklekit.io.models import load_model
     from specklekit.io.setup import open_backend
+    from specklekit.learning.fit_files import data_for
 
     require_new(output)
-    fitted, form = load_model(model), layout(separator, decimal, skip_rows, header)
+    fitted = load_model(model)
     if probabilities and fitted.classes is None:
         raise ValueError("a regression has no probabilities")
-    with ExitStack() as opened:
-        rows: Any = opened.enter_context(Recording(data)) if is_recording(data) else None
-        rows = rows or read_inputs(data, fitted.columns, fitted.facts["n_inputs"], fitted.target_column, form)
-        scores = fitted.scores(rows, opened.enter_context(open_backend(setup)) if setup else None)
+    with ExitStack() as opened, _notes_printed():
+        rows = data_for(fitted, data, layout(separator, decimal, skip_rows, header), opened)
+        backend = opened.enter_context(open_backend(setup)) if setup else None
+        scores = fitted.scores(rows, backend)
+
     values = fitted.decide(scores)
-    result: dict[str, Any] = {"predictions": values.tolist()}
+    classes = fitted.classes.tolist() if probabilities and fitted.classes is not None else []
+    shares = softmax(scores) if classes else scores[:, :0]
+    if output:
+        _write_predictions(output, values, classes, shares)
+    if as_json:
+        by_class = {"classes": classes, "probabilities": shares.tolist()} if classes else {}
+        show({"predictions": values.tolist()} | by_class, as_json)
+    elif not output:
+        sys.stdout.write(_as_csv(values, classes, shares))
+
+
+def _write_predictions(output: Path, values: "Array", classes: list[Any], shares: "Array") -> None:
+    import numpy as np
+
+    from devices.storage import new_file
+
+    with new_file(output) as draft, draft.open("wb") as file:
+        if output.suffix.lower() == ".npy":
+            np.save(file, values)
+        else:
+            file.write(_as_csv(values, classes, shares).encode())
+
+
+def _as_csv(values: "Array", classes: list[Any], shares: "Array") -> str:
+    """The predictions, then the probability of each of ``classes``."""
+    from specklekit.io.outputs import write_csv
+
     columns = values.reshape(len(values), -1).T.tolist()
     names = ["prediction"] if values.ndim == 1 else [f"prediction_{number}" for number in range(len(columns))]
-    if probabilities and fitted.classes is not None:
-        result |= {"classes": fitted.classes.tolist(), "probabilities": softmax(scores).tolist()}
-        names, columns = names + [f"p_{label}" for label in fitted.classes], columns + softmax(scores).T.tolist()
-    write_csv(text := io.StringIO(), names, zip(*columns, strict=True))
-    if output:
-        with new_file(output) as draft, draft.open("wb") as file:
-            np.save(file, values) if output.suffix.lower() == ".npy" else file.write(text.getvalue().encode())
-    if as_json:
-        show(result, as_json)
-    elif not output:
-        sys.stdout.write(text.getvalue())
+    names += [f"p_{label}" for label in classes]
+    text = io.StringIO()
+    write_csv(text, names, zip(*columns, *shares.T.tolist(), strict=True))
+    return text.getvalue()
+
+
+@contextmanager
+def _notes_printed() -> Iterator[None]:
+    """Warnings as plain lines, without the place in the source."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        say(f"warning: {message}")

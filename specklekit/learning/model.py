@@ -1,148 +1,236 @@
-"""An encoding, its optics and a readout, fitted on a user's data and scored beside a linear model."""
+"""An encoding, its optics and a readout, fitted on a user's data."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field
 
 from devices.recording.reader import Recording
 from optics.backend import Backend
-from optics.bench import Bench, describe
-from optics.description import Description, difference
-from optics.layers.encoding import ValueEncoding
-from optics.layers.stack import IdealMedium, Layer, Stack
-from optics.rows import Array, block_rows, blocks
-from optics.settings import Settings
-from optics.simulator.simulator import Simulator
-from optics.transitional import exposed, recording_of
+from optics.bench import Bench
+from optics.capability import offered
+from optics.description import Description
+from optics.layers.ideal import IdealMedium
+from optics.layers.stack import Layer, Stack
+from optics.rows import Array
 from optics.witness import Witness
 from readout.metrics import softmax
 from readout.model import LinearModel
-from readout.samples import MAX_FEATURES
 from specklekit.io.setup import open_backend
+from specklekit.learning.fit_settings import Facts, tell
+from specklekit.learning.fit_settings import FitSettings as FitSettings
+from specklekit.learning.model_bench import (
+    DEPENDS_ON,
+    power_in_recording,
+    power_notes,
+    power_now,
+    require_same_fields,
+    require_steady,
+)
+from specklekit.learning.model_light import Clipping, clipping_in, evenly_spaced, recorded_features
+from specklekit.learning.model_optics import Optics, Stage, stages_of
+from specklekit.learning.tabular import Columns, InputRange, cells_of, require_finite
 
 _UNUSED_FRAME = 2**40  # a simulated frame number that no training run reaches, so that its noise is fresh
+_LONG_RUN = 256  # rows, after which the bench is looked at a second time
 
 
-class FitSettings(Settings):
-    task: Literal["classification", "regression"] | None = None
-    readout: Literal["ridge", "logistic"] = "ridge"
-    features: int | None = Field(default=None, ge=1, le=MAX_FEATURES)
-    depth: int = 1
-    encoding: ValueEncoding | None = None
-    root: bool = False
-    series: bool = False
+class _Numbering(Protocol):
+    """A simulator, whose noise depends on the number of the frame."""
+
+    acquired: int
 
 
-@dataclass(frozen=True)
-class Stage:
-    """A layer without its backend."""
+class LearntNoise(NamedTuple):
+    """A simulated recording whose noise a readout has learnt by heart. One of the same series repeats that noise."""
 
-    code: Any
-    exposure_s: float | None
-    root: bool
-    bench: Description
+    series: int
+    patterns_crc32: int
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `fit_model` returns and `load_model` reads. A model of recorded frames has no ``stages``."""
+    """What `fit_model` returns and `load_model` reads.
+
+    Attributes
+    ----------
+    facts
+        The scores, sizes and settings, such as ``facts["score"]`` and ``facts["linear_score"]``.
+    classes
+        (classes,) labels in the order of `predict_proba`. None for a regression.
+    columns
+        The names of the input columns, if they had any.
+    target_column
+        Where the targets stood among the inputs in the training file, if they did.
+    bench
+        Where the features came from. None if the rows themselves were the features.
+    stages
+        The encoding and the exposure of each layer. A model of frames has none.
+    witness
+        A few patterns with their frames, by which the medium and the laser's power are known again.
+    readout
+        The weights and the bias.
+    table, input_range, learnt_noise
+        How words and gaps become inputs, where the encoding clips, and which simulated noise must not come again.
+
+    Examples
+    --------
+    >>> import specklekit as sk
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = sk.fit_model(X, y)
+    >>> model.predict(X[[0, 149]]).tolist(), model.predict_proba(X).shape
+    ([0, 2], (150, 3))
+    """
 
     stages: list[Stage]
-    bench: Description
-    """Where the features come from."""
+    bench: Description | None
     witness: Witness | None
-    """For a physical medium, which has no identity."""
     readout: LinearModel
     classes: Array | None
     columns: list[str] | None
     target_column: int | None
-    facts: dict[str, Any]
-    """The scores, sizes and settings."""
+    facts: Facts
+    table: Columns | None = None
+    input_range: InputRange | None = None
+    learnt_noise: LearntNoise | None = None
+
+    @property
+    def depends_on(self) -> tuple[str, ...]:
+        """The fields of a `Description` that must be as in `bench`. Between a twin and its bench, frames decide."""
+        return () if self.bench is None else DEPENDS_ON
+
+    @property
+    def word_columns(self) -> list[int]:
+        """The numbers of the input columns that hold words."""
+        return self.table.word_columns if self.table else []
 
     def predict(self, data: Any, backend: Backend | None = None) -> Array:
-        """Labels or values, for rows of inputs or a `Recording`. Only a model of a physical rig needs a ``backend``."""
+        """Labels or values.
+
+        Parameters
+        ----------
+        data
+            (n, ...) rows like the training rows, or a `Recording` if the model was fitted on one.
+        backend
+            The bench. Only a physical one must be given. A model of a twin takes the bench that it twins.
+
+        Returns
+        -------
+        ndarray
+            (n,) labels or values, or (n, targets) values.
+        """
         return self.decide(self.scores(data, backend))
 
     def predict_proba(self, data: Any, backend: Backend | None = None) -> Array:
+        """(n, classes) probabilities. The parameters are as in `predict`."""
         if self.classes is None:
             raise ValueError("a regression has no probabilities")
         return softmax(self.scores(data, backend))
 
     def decide(self, scores: Array) -> Array:
+        """The predictions that these `scores` make."""
         if self.classes is not None:
             return np.asarray(self.classes[scores.argmax(axis=1)])
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def scores(self, data: Any, backend: Backend | None = None) -> Array:
+        """(n, classes) logits, or (n, targets) values. The parameters are as in `predict`."""
+        reads_recordings = self.bench is not None and not self.stages
         if isinstance(data, Recording):
-            return self._scores_of_frames(data)
+            if self.bench is None or self.stages:
+                raise ValueError(
+                    "this model takes rows of data, not frames; to replay a recording, give it as the set-up"
+                )
+            return self._scores_of_recording(data, self.bench)
+        if reads_recordings:
+            raise ValueError(
+                "this model reads frames: record the patterns with `specklekit acquire`, or bring frames in with "
+                "`specklekit import`, and give it that file"
+            )
+        inputs = self._inputs(data)
         if not self.stages:
-            raise ValueError(
-                "this model reads frames: record the patterns with `specklekit acquire`, and give it that file"
-            )
-        rows = as_table(data[self.columns] if self.columns and hasattr(data, "columns") else data)
-        if rows.shape[1] != self.facts["n_inputs"]:
-            raise ValueError(f"the data have {rows.shape[1]} columns, and the model takes {self.facts['n_inputs']}")
-        with self._stack(backend) as stack:
-            parts = blocks(rows.shape[0], block_rows(stack.width))
-            return np.concatenate([self.readout.logits(stack.transform(rows[part])) for part in parts])
+            if backend:
+                raise ValueError("this model was fitted without optics, and holds for no set-up")
+            return self.readout.logits(evenly_spaced(inputs, len(self.readout.weights)))
+        with self._opened(backend) as optics:
+            scores = self._scores_through(optics, inputs)
+        if self.input_range:
+            tell(self.input_range.notes(inputs))
+            scores += self.input_range.continuation(inputs)
+        return scores
 
-    def _scores_of_frames(self, recording: Recording) -> Array:
-        if self.stages:
+    def _inputs(self, data: Any) -> Array:
+        cells = cells_of(data, self.columns)
+        if cells.shape[1] != self.facts["n_inputs"]:
+            raise ValueError(f"the data have {cells.shape[1]} columns, and the model takes {self.facts['n_inputs']}")
+        if self.table is None:
+            require_finite(cells)
+            return cells
+        inputs, notes = self.table(cells, self.columns)
+        tell(notes)
+        return inputs
+
+    def _scores_of_recording(self, run: Recording, stored: Description) -> Array:
+        power = power_in_recording(stored, self.witness, run)
+        noise = self.learnt_noise
+        if noise and run.series == noise.series and run.patterns_crc32 != noise.patterns_crc32:
             raise ValueError(
-                "this model takes rows of data, not frames; to replay the recording, give it as the set-up"
+                f"{run.path} repeats the simulated noise of the training recording (series {run.series}), which this "
+                "model has learnt by heart: record it with another --series, or with none"
             )
-        _require_same(self.bench, recording.description)
-        if self.witness and recording.count:
-            self.witness.check(Witness.of_recording(recording))
-        return self.readout.logits(recording.frames)
+        width = len(self.readout.weights)
+        tell(power_notes(power) + clipping_in(run, width).notes())
+        return self.readout.logits(recorded_features(run, width, self.facts["root"], power, stored.black_level))
+
+    def _scores_through(self, optics: Optics, inputs: Array) -> Array:
+        stored = self.stages[0].bench
+        present = optics.stages[0].bench
+        looks = [
+            require_same_fields(before.bench, now.bench, self.witness, same_exposure=len(self.stages) > 1)
+            for before, now in zip(self.stages, optics.stages, strict=True)
+        ]
+        witness = self.witness if any(looks) else None
+        power = power_now(stored, witness, present, optics.witness_again(witness)) if witness else 1.0
+
+        clipping = Clipping()
+        blocks = optics.features(inputs, np.arange(len(inputs)), clipping, power)
+        scores = np.concatenate([self.readout.logits(features) for _, features in blocks])
+        if witness and len(inputs) > _LONG_RUN and not present.still and optics.is_live:
+            require_steady(stored, witness, present, optics.witness_again(witness), power)
+        tell(power_notes(power) + clipping.notes())
+        return scores
 
     @contextmanager
-    def _stack(self, backend: Backend | None) -> Iterator[Stack]:
+    def _opened(self, backend: Backend | None) -> Iterator[Optics]:
+        """The model's layers on its ideal media, on this backend, or else on its own simulator."""
+        allow_clipping = self.facts.get("allow_clipping", True)  # format 1 never refused it
+        width = len(self.readout.weights)
+        media = [IdealMedium.reopened(stage.bench, layer) for layer, stage in enumerate(self.stages)]
+        if any(media):
+            if backend:
+                raise ValueError("this model was fitted on ideal optics, and holds for no set-up")
+            pairs = zip(self.stages, filter(None, media), strict=True)
+            stack = Stack([Layer(stage.code, medium, root=stage.root) for stage, medium in pairs], width)
+            yield Optics(stack, stages_of(stack), None, allow_clipping)
+            return
         with ExitStack() as opened:
-            if self.bench.setup.get("optics") == "ideal":
-                if backend:
-                    raise ValueError("this model was fitted on ideal optics, and holds for no set-up")
-                backends: list[Backend] = [
-                    IdealMedium(s.bench.input_shape[1], s.bench.pixels, self.bench.setup["seed"], n, s.bench.modulation)
-                    for n, s in enumerate(self.stages)
-                ]
-            elif backend or self.bench.setup.get("slm", {}).get("driver") == "simulated":  # a file never opens a device
-                backends = [backend or opened.enter_context(open_backend(self.bench.setup))] * len(self.stages)
-            else:
-                raise ValueError("this model was not fitted on the simulator: give its set-up or backend")
-            layers = [Layer(s.code, own, s.exposure_s, s.root) for s, own in zip(self.stages, backends, strict=True)]
-            for stage, now in zip(self.stages, stages_of(layers), strict=True):
-                _require_same(stage.bench, now.bench)
-            if self.witness and backend and not recording_of(backend):
-                self.witness.check(self.witness.again(Bench.of(backend), layers[0].exposure_s))
-            if isinstance(backends[0], Simulator):
-                backends[0].acquired = max(backends[0].acquired, _UNUSED_FRAME)
-            yield Stack(layers, len(self.readout.weights))
+            bench = Bench.of(backend or opened.enter_context(open_backend(self._simulated_setup())))
+            bench.adopt(self.stages[0].bench)
+            if simulator := offered(bench.backend, _Numbering):
+                simulator.acquired = max(simulator.acquired, _UNUSED_FRAME)
+            layers = [
+                Layer(stage.code, bench, stage.exposure_s if bench.adjustable else None, stage.root)
+                for stage in self.stages
+            ]
+            pixels = bench.describe().pixels  # too few are refused by name, with the other fields
+            stack = Stack(layers, min(width, pixels))
+            yield Optics(stack, stages_of(stack), bench, allow_clipping)
 
-
-def stages_of(layers: Any) -> list[Stage]:
-    def stage(layer: Layer) -> Stage:
-        with exposed(layer.backend, None if recording_of(layer.backend) else layer.exposure_s):
-            return Stage(layer.encoding, layer.exposure_s, layer.root, describe(layer.backend))
-
-    return [stage(layer) for layer in layers]
-
-
-def _require_same(stored: Description, present: Description) -> None:
-    if change := difference(stored, present):
-        raise ValueError(f"the model does not hold for this bench: {change}")
-
-
-def as_table(data: Any) -> Array:
-    rows = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
-    if rows.ndim < 2 or not rows.size or rows.dtype.kind not in "buif":
-        raise ValueError(f"the data must be rows of real numbers, not {rows.dtype} of shape {rows.shape}")
-    rows = rows.reshape(len(rows), -1)
-    if not (finite := np.isfinite(rows).all(axis=1)).all():
-        raise ValueError(f"row {finite.argmin() + 1} of the data holds a value that is not finite")
-    return rows
+    def _simulated_setup(self) -> dict[str, Any]:
+        setup = self.stages[0].bench.setup
+        if setup.get("slm", {}).get("driver") != "simulated":  # a file never opens a device
+            raise ValueError("this model was not fitted on the simulator: give its set-up or backend")
+        return setup

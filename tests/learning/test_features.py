@@ -30,14 +30,16 @@ def test_scikit_learn_contract(estimator, check):
 
 def test_intensity_and_its_root_reach_their_closed_form_kernels():
     norms = np.outer(*[np.linalg.norm(X, axis=1)] * 2)
-    np.testing.assert_allclose(kernel(X), norms**2 + (X @ X.T) ** 2, rtol=0.03)
+    np.testing.assert_allclose(kernel(X, encoding="raw"), norms**2 + (X @ X.T) ** 2, rtol=0.03)
     wanted = np.pi / 4 * norms * special.hyp2f1(-0.5, -0.5, 1, np.minimum((X @ X.T / norms) ** 2, 1))
-    np.testing.assert_allclose(kernel(X, root=True), wanted, rtol=0.01)
+    np.testing.assert_allclose(kernel(X, encoding="raw", root=True), wanted, rtol=0.01)
 
 
 def test_phases_reach_the_kernel_of_their_complex_fields():
     fields = np.c_[np.exp(1j * np.pi * (X - X.min(axis=0)) / np.ptp(X, axis=0)), np.full(4, -1)]
-    np.testing.assert_allclose(kernel(X, encoding="phase"), 49 + abs(fields @ fields.conj().T) ** 2, rtol=0.02)
+    np.testing.assert_allclose(
+        kernel(X, encoding="phase", root=False), 49 + abs(fields @ fields.conj().T) ** 2, rtol=0.02
+    )
 
 
 @pytest.mark.parametrize(

@@ -54,9 +54,9 @@ def test_a_quadratic_is_learnt_exactly_and_noise_not_at_all():
 
 def test_a_series_holds_out_its_end_which_has_no_say_in_the_encoding():
     steps = np.arange(200.0)[:, None]
-    shuffled, ordered = (sk.fit_model(steps, np.sqrt(steps), features=16, series=flag) for flag in (False, True))
+    shuffled, ordered = (sk.fit_model(steps, np.sin(steps / 9), series=flag) for flag in (False, True))
     assert shuffled.facts["score"] > 0.95 > 0 > ordered.facts["score"]
-    assert ordered.stages[0].code.span.tolist() == [159]
+    assert ordered.stages[0].code.mean.tolist() == [79.5]
 
 
 def test_drift_cannot_tell_sorted_labels_apart():
