@@ -90,7 +90,7 @@ class Simulator(ExposureControl, Closing):
         count = len(shown)
         frames = np.empty((count, *self.frame_shape), self._dtype)
         with turn_at(self):
-            period_s = self._period_s
+            period_s = self.period_s(self.effective_exposure_s)
             times_s = np.arange(count, dtype=float) * period_s + self.clock_s
             first = self.acquired
             self.acquired += count
@@ -114,7 +114,7 @@ class Simulator(ExposureControl, Closing):
                 before = checked_patterns(patterns[rows.start - 1 : rows.start], self.input_shape, self.modulation)[0]
             frames = np.empty((len(shown), *self.frame_shape), self._dtype)
             with turn_at(self):
-                times_s = np.arange(rows.start, rows.stop) * self._period_s
+                times_s = np.arange(rows.start, rows.stop) * self.period_s(self.effective_exposure_s)
                 self._expose(Shots(shown, before, times_s, series, rows.start), frames)
             yield Block(frames, times_s)
 
@@ -137,6 +137,10 @@ class Simulator(ExposureControl, Closing):
             still=self.medium.still and self.medium.fade_s is None,
             physics=physics_of(self.seed, parts),
         )
+
+    def period_s(self, exposure_s: float) -> float:
+        """The simulated time from one frame to the next."""
+        return max(exposure_s, self._least_period_s) * self._average
 
     def adopt(self, stored: Description) -> None:
         """Take a stored file's ``medium.precision`` and ``camera.sampling``, unless the set-up states them.
@@ -178,10 +182,6 @@ class Simulator(ExposureControl, Closing):
         layout = Layout(self.input_shape, self.frame_shape, self.seed, area_sampling=camera.sampling == "area")
         coupling = self.slm.coupling()
         return medium.resolved(layout, coupling), layout, coupling
-
-    @property
-    def _period_s(self) -> float:
-        return max(self.effective_exposure_s, self._least_period_s) * self._average
 
     def _expose(self, shots: Shots, frames: Array) -> None:
         out = frames.reshape(len(frames), self._pixels)

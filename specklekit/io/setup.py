@@ -139,6 +139,11 @@ def open_backend(source: Source, *, seed: int | None = None) -> OpenBackend:
     return _open(parse_setup(content, source))
 
 
+def open_simulator(source: Source) -> Simulator:
+    """As `open_backend`, for a set-up whose devices must be simulated."""
+    return _simulator(parse_setup(read_setup(source), source))
+
+
 def _as_path(source: object) -> Path:
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"a set-up is the path of a file or a dict, not an object of type {type(source).__name__}")
@@ -155,6 +160,10 @@ def _is_recording(path: Path) -> bool:
 def _open(setup: Setup) -> OpenBackend:
     if isinstance(setup.slm, SLMSettings) and isinstance(setup.camera, CameraSettings):
         return Rig(setup.slm, setup.camera)
+    return _simulator(setup)
+
+
+def _simulator(setup: Setup) -> Simulator:
     if isinstance(setup.slm, SLMSettings) or isinstance(setup.camera, CameraSettings):
         raise ValueError("no light passes between a simulated device and a real one: change both `driver` lines")
     medium = setup.medium

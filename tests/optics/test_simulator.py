@@ -161,9 +161,7 @@ def test_kernels_are_cached_when_the_install_is_read_only(tmp_path):
     shutil.copytree(Path(optics.__file__).parent, tmp_path / "optics", ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "optics" / "kernels" / "__pycache__").touch()  # a file in the way stops even root
     script = (
-        "from optics.kernels.noise import _invert_poisson as f, np\n"
-        "f(*np.ones((3, 1)))\n"
-        "print(len(f.stats.cache_hits))"
+        "from optics.kernels.noise import _invert_poisson as f, np\nf(*np.ones((3, 1)))\nprint(len(f.stats.cache_hits))"
     )
 
     def hits(cache):
