@@ -279,7 +279,7 @@ def _labelled(values: LazyRows, labelled: Array) -> LazyRows:
             return values[:0]
         rows = kept[start:stop]
         span = values[int(rows[0]) : int(rows[-1]) + 1]
-        return np.take(span, rows - rows[0], axis=0)
+        return np.asarray(span[rows - rows[0]])
 
     return LazyRows((len(kept), *values.shape[1:]), read)
 
