@@ -7,7 +7,7 @@ import numpy as np
 
 from calibration.causes import LEAKAGE, UNEVEN_BEAM, cause
 from calibration.diagnosis.mismatch import TINY, mean_product
-from calibration.diagnosis.probe import tile_of_segments
+from calibration.diagnosis.probe import TILES, tile_of_segments
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import UNTESTED, Verdict
 from optics.rows import Array
@@ -30,37 +30,44 @@ class Beam(NamedTuple):
 
 def measure_beam(sample: Sample) -> Beam:
     """Fit how much each tile changes the frame: its mean if the SLM dims, and its speckle if it turns phases."""
-    patterns = sample.model_patterns
-    first, second = sample.model_frames
-    blank = np.flatnonzero(~patterns.any(axis=1))[:1]
-    if sample.shots.about.modulation != "phase":
-        means = (first + second).mean(axis=1) / 2
-        dark = float(means[blank[0]]) if len(blank) else None
-        added = means - (dark or 0.0)
-        lit = np.square(patterns, dtype=np.float32)
-        profile = _fit_tiles(sample, lit, added)
-        even = np.full(lit.shape[1], max(0.0, float(added.sum() / (lit.sum() + TINY))))
-        return Beam(even if profile is None else profile, profile is not None, dark)
+    return _phase_beam(sample) if sample.shots.about.modulation == "phase" else _dimming_beam(sample)
 
+
+def _dimming_beam(sample: Sample) -> Beam:
+    dark = float(sample.light[sample.blank].mean()) if len(sample.blank) else None
+    added = sample.model_frames.mean(axis=(0, 2)) - (dark or 0.0)
+    lit = np.square(sample.model_patterns, dtype=np.float32)
+    profile = _fit_tiles(sample, lit, added)
+    if profile is not None:
+        return Beam(profile, True, dark)
+    per_segment = max(0.0, float(added.sum() / (lit.sum() + TINY)))
+    return Beam(np.full(lit.shape[1], per_segment), False, dark)
+
+
+def _phase_beam(sample: Sample) -> Beam:
+    """Turning one tile by π changes the frame's speckle in proportion to the tile's light."""
+    turned = (sample.model_patterns != 0).astype(np.float32)
     profile = None
-    if sample.shots.in_probe.any() and len(blank):
-        turned = (patterns != 0).astype(np.float32)
+    if sample.shots.in_probe.any() and len(sample.blank):
         one_tile = turned.mean(axis=1) < 1 / 6
-        changes = mean_product(first - first[blank], second - second[blank])
-        profile = _fit_tiles(sample, turned[one_tile], changes[one_tile])
-    shares = np.ones(patterns.shape[1]) if profile is None else profile
+        first, second = sample.model_frames[:, one_tile]
+        changes = mean_product(first - sample.light[sample.blank[0]], second - sample.light[sample.blank[-1]])
+        profile = _fit_tiles(sample, turned[one_tile], changes)
+    shares = np.ones(turned.shape[1]) if profile is None else profile
     return Beam(max(sample.level, 0) * shares / shares.sum(), profile is not None, None)
 
 
 def evenly_lit(sample: Sample, beam: Beam) -> Verdict:
-    """The light of the dimmest tile over that of the brightest."""
+    """The light of the dimmest tile over that of the brightest. One alone may hold a dead segment, so it takes two."""
     if not beam.measured:
         return UNTESTED
-    evenness = float(beam.segments.min() / beam.segments.max())
+    tiles = tile_of_segments(sample.shots.about.input_shape)
+    ordered = np.sort(beam.segments[np.unique(tiles, return_index=True)[1]])
+    evenness = float(ordered[1 if len(ordered) == TILES else 0] / ordered[-1])
     by_chance = math.exp(-(10 if sample.shots.about.modulation == "phase" else 6) / math.sqrt(sample.independent))
     if evenness > _NOTABLE * by_chance or sample.independent < 32:
         return Verdict(evenness)
-    evidence = f"the dimmest ninth of the SLM gets {evenness:.0%} of the light of the brightest"
+    evidence = f"the dim parts of the SLM get {evenness:.0%} of the light of the brightest"
     remedy = "widen and centre the beam, or use only the middle of the panel"
     return Verdict(evenness, cause(UNEVEN_BEAM, evidence, remedy), evenness < _FATAL * by_chance)
 

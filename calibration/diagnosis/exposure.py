@@ -19,6 +19,8 @@ from optics.rows import Array
 _STEP_FRAMES = 8
 _STEP = 3  # the factor by which the exposure is changed: large against any flicker
 _FOLLOWS = 0.3  # of that step, as a logarithm. A gamma of 0.45 follows by 0.45
+_CLEAR = 4  # the speckle's variance over the noise's
+_FEWEST_PIXELS = 8
 _PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
 _OVEREXPOSURE = 16  # brings the mean of well-exposed speckle to the ceiling
 _DARK_FRAMES = 4
@@ -27,34 +29,49 @@ _SECOND_DARK = 0.25  # of the usual exposure
 
 def exposure_applied(bench: Bench, sample: Sample, exposure_s: float) -> Verdict:
     """Step the exposure and watch the light follow. The figure is how many frames late it does."""
-    anchor = sample.shots.patterns[len(sample.light) - 1 :]
-    usual = sample.light[sample.bursts[-1][-3:]].std(axis=1).mean()
-    if usual**2 < 4 * sample.noise or len(sample.pixels) < 4:
+    steps_s = np.clip([exposure_s / _STEP, exposure_s * _STEP], *bench.exposure_range_s)
+    steps_s = steps_s[np.abs(np.log(steps_s / exposure_s)) > math.log(_STEP / 2)]
+    speckle = _anchor_speckle(sample)
+    if speckle is None or not len(steps_s):
         return UNTESTED
+
+    anchor = _anchor(sample)
+    down, across = sample.shots.stride
     moved_at_first = False
-    tried = False
-    for factor in (1 / _STEP, _STEP):  # the second is for a camera that is at its shortest already
-        other_s = float(np.clip(factor * exposure_s, *bench.exposure_range_s))
-        if max(other_s / exposure_s, exposure_s / other_s) < _STEP / 2:
-            continue
-        tried = True
+    for other_s in map(float, steps_s):  # the longer one is for a camera that is at its shortest already
         frames = bench.expose(anchor.repeat(_STEP_FRAMES, axis=0), other_s, series=Series.PROBE)
-        down, across = sample.shots.stride
-        spreads = frames[:, ::down, ::across].reshape(_STEP_FRAMES, -1)[:, sample.pixels].std(axis=1)
-        followed = np.log(spreads / usual + TINY) / math.log(other_s / exposure_s) > _FOLLOWS
+        brightness = frames[:, ::down, ::across].reshape(_STEP_FRAMES, -1)[:, sample.pixels] @ speckle
+        followed = np.log(brightness.clip(TINY)) / math.log(other_s / exposure_s) > _FOLLOWS
         if followed[-3:].sum() >= 2:
             delay = int(followed.argmax())
             if delay:  # so that the next caller gets its own exposure from its first frame
                 bench.expose(anchor.repeat(delay, axis=0), exposure_s, series=Series.PROBE)
             return Verdict(delay)
         moved_at_first |= bool(followed[0])
-    if not tried:
-        return UNTESTED
+
     if moved_at_first or _means_are_pinned(sample):
         return Verdict(None, cause(NOT_LINEAR, "the frames keep their brightness at any exposure", SWITCH_OFF), True)
     evidence = f"the frames are as bright at {_STEP} times the exposure, though the camera says that it took it"
     remedy = "put the camera in its manual, timed exposure mode, and check the driver's set_exposure"
     return Verdict(None, cause(EXPOSURE, evidence, remedy), True)
+
+
+def _anchor(sample: Sample) -> Array:
+    """The probe's last pattern, (1, *input_shape)."""
+    return sample.shots.patterns[len(sample.light) - 1 :]
+
+
+def _anchor_speckle(sample: Sample) -> Array | None:
+    """Weights for the pixels that give 1 for the anchor's frame, and ignore offsets. None if it is lost in noise."""
+    last = sample.bursts[-1][sample.usable[sample.bursts[-1]]][-3:]
+    if not len(last) or not len(sample.blank) or len(sample.pixels) < _FEWEST_PIXELS:
+        return None
+    frame = sample.light[last].mean(axis=0, dtype=float)
+    weights = frame - sample.light[sample.blank].mean(axis=0)
+    weights -= weights.mean()
+    strength = float(frame @ weights)
+    noise = sample.noise + sample.repeatable_rounding + TINY
+    return weights / strength if strength > _CLEAR * noise * len(weights) else None
 
 
 def _means_are_pinned(sample: Sample) -> bool:
@@ -66,9 +83,8 @@ def _means_are_pinned(sample: Sample) -> bool:
 
 def overexposed_ceiling(bench: Bench, sample: Sample, exposure_s: float) -> float | None:
     """Overexpose on purpose, and look for the heap."""
-    anchor = sample.shots.patterns[len(sample.light) - 1 :]
     longer_s = min(_OVEREXPOSURE * exposure_s, bench.exposure_range_s[1])
-    frames = _settled(bench, anchor, longer_s, 2)
+    frames = _settled(bench, _anchor(sample), longer_s, 2)
     return find_ceiling(frames[:, ~sample.bad_pixels.ravel()], sample.ceiling)
 
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from calibration.causes import NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, name_of
+from calibration.causes import EXPOSURE, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM
 from calibration.diagnosis.examine import ceiling_note, examine
 from calibration.diagnosis.exposure import black_level, exposure_applied, overexposed_ceiling
 from calibration.diagnosis.probe import TILES, probe_patterns
@@ -18,10 +18,11 @@ from optics.bench import Bench
 from optics.ceiling import find_ceiling
 from optics.exposure import LEAD_IN, search_exposure
 from optics.patterns import random_patterns
+from optics.rows import spread
 
 logger = logging.getLogger(__name__)
 
-_SEARCH_PATTERNS = 12
+_SEARCH_PATTERNS = 8
 _MOST_VALUES = 2**26  # that are read of a recording
 _MOST_FRAMES = 2048
 _FEWEST_FRAMES = 64
@@ -53,14 +54,15 @@ def diagnose(backend: Backend, exposure_s: float | None = None) -> Diagnosis:
     bench = Bench.of(backend)
     if bench.recording:
         return _diagnose_recording(bench.recording)
+    exposure_s = exposure_s if bench.adjustable else None
     ceiling = bench.describe().saturation
     per_tile = None
     if bench.adjustable and exposure_s is None:
-        exposure_s, ceiling = search_exposure(bench, random_patterns(bench, _SEARCH_PATTERNS))
+        half_lit = random_patterns(bench, _SEARCH_PATTERNS)
+        of_probe = spread(probe_patterns(bench.input_shape, bench.modulation), _SEARCH_PATTERNS)
+        exposure_s, ceiling = search_exposure(bench, np.concatenate([half_lit, of_probe]))
     elif bench.modulation != "phase" and ceiling is not None:
-        exposure_s = exposure_s if bench.adjustable else None
         per_tile, ceiling = _segments_that_fit(bench, exposure_s, ceiling)
-    exposure_s = exposure_s if bench.adjustable else None
 
     probe = probe_patterns(bench.input_shape, bench.modulation, per_tile)
     logger.info("Diagnosing the bench with %d frames", len(probe))
@@ -94,8 +96,7 @@ def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, 
     ceiling = overexposed_ceiling(bench, sample, exposure_s)
     if ceiling != sample.ceiling:
         notes = (*(note for note in notes if note != ceiling_note(sample.ceiling)), ceiling_note(ceiling))
-    extrapolates = not {NOT_LINEAR, "exposure"} & set(map(name_of, diagnosis.causes))
-    black = black_level(bench, sample, exposure_s) if extrapolates else None
+    black = None if diagnosis.among(NOT_LINEAR, EXPOSURE) else black_level(bench, sample, exposure_s)
     if black is None:
         notes += ("the black level was not measured, since the counts do not follow the exposure",)
     return dataclasses.replace(diagnosis, ceiling=ceiling, black_level=black, notes=notes)

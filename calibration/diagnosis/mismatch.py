@@ -1,5 +1,6 @@
 """How two exposures of one pattern differ."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +36,20 @@ def mismatch(first: Array, second: Array) -> Mismatch:
     return Mismatch(gain, rest, mean)
 
 
+def flicker_depth(differences: Mismatch) -> float:
+    """The rms change of the light from frame to frame, less what the pixels' noise adds to it."""
+    if not differences.mean.size:
+        return 0.0
+    weights = mean_product(differences.mean, differences.mean) + TINY
+    gains = differences.gain - np.average(differences.gain, weights=weights)
+    from_noise = 2 * differences.noise / weights / differences.mean.shape[1]
+    variance = float(np.average(gains**2 - from_noise, weights=weights)) / 2  # both frames of a pair flicker
+    return math.sqrt(max(variance, 0.0))
+
+
 def mean_product(first: Array, second: Array) -> Array:
     """Over the pixels, row by row."""
-    return np.asarray(np.einsum("...i,...i->...", first, second), float) / first.shape[-1]
+    return np.asarray(np.einsum("...i,...i->...", first, second), float) / max(first.shape[-1], 1)
 
 
 def slope_and_error(responses: Array, regressors: Array) -> tuple[float, float]:

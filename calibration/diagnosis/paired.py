@@ -7,6 +7,7 @@ import numpy as np
 from calibration.causes import LAG, REPEATED_FRAMES, cause
 from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, mean_product, slope_and_error
 from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.shots import BLANK
 from calibration.diagnosis.still import settled_noise
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 from optics.rows import Array, spread
@@ -22,9 +23,8 @@ _SETTLE = "lengthen slm.settle_s, or raise camera.lag_frames by 1"
 def copies(sample: Sample) -> Verdict:
     """A camera or a cache that gives the same frame again hides its noise, which then passes for signal."""
     first, second = sample.shots.counts[sample.model_pairs.T]
-    whole_counts = sample.shots.about.bit_depth is not None and not (first % 1).any()
     share = float((first == second).all(axis=1).mean())
-    if not whole_counts or share <= 0.5 or sample.model_frames[0].std(axis=1).max() < 0.5 or sample.clips:
+    if not sample.whole_counts or share <= 0.5 or sample.model_frames[0].std(axis=1).max() < 0.5 or sample.clips:
         return Verdict(share)
     evidence = "both exposures of a pattern are identical, so the noise cannot be measured"
     return Verdict(share, cause(REPEATED_FRAMES, evidence, "see that the camera takes a new frame each time"), True)
@@ -52,9 +52,9 @@ def whole_frames_late(sample: Sample) -> Verdict:
 def ghost(sample: Sample) -> Verdict:
     """The share of the pattern before that stays in a frame, by whichever of two tests finds more."""
     shares = [share for share in (_ghost_in_repeats(sample), _ghost_in_bursts(sample)) if share is not None]
-    if not shares:
+    share = max(shares) if shares else _ghost_in_the_dark(sample)
+    if share is None:
         return UNTESTED
-    share = max(shares)
     if share < _NOTABLE_GHOST:
         return Verdict(share)
     evidence = f"a frame holds a ghost of the pattern before it, about {min(share, 1):.1%}"
@@ -105,3 +105,17 @@ def _ghost_in_bursts(sample: Sample) -> float | None:
         return 0.0
     whole_change = sample.compare(np.column_stack([firsts - 1, firsts + 1])).noise
     return math.sqrt(float(np.median(excess) / (np.median(whole_change) + TINY)))
+
+
+def _ghost_in_the_dark(sample: Sample) -> float | None:
+    """Where repeats come in the same order, as in gates of format 1, only a dark frame can show the one before it."""
+    before = sample.shots.neighbour(sample.blank, -1)
+    useful = (before >= 0) & (sample.shots.shown[before] != BLANK)
+    if sample.shots.about.modulation == "phase" or not useful.any():
+        return None
+    dark = sample.light[sample.blank[useful][0]]
+    own_speckle = sample.light[before[useful][0]] - sample.model_frames.mean(axis=(0, 1))
+    own_speckle -= own_speckle.mean()
+    share, error = slope_and_error((dark - dark.mean())[:, None], own_speckle[:, None])
+    error *= math.sqrt(len(dark) / sample.independent)
+    return share if share > SIGNIFICANT * error else 0.0

@@ -46,7 +46,7 @@ class Diagnosis(Report):
     ghost
         The share of the pattern before that stays in a frame.
     evenness
-        The light on the dimmest ninth of the SLM, over that on the brightest.
+        The light on the dim parts of the SLM, over that on the brightest ninth.
     """
 
     weaknesses: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ from calibration.diagnosis.bad_frames import find_bad_frames
 from calibration.diagnosis.bad_pixels import find_bad_pixels
 from calibration.diagnosis.grains import Grains, measure_grains
 from calibration.diagnosis.mismatch import TINY, Mismatch, mismatch
-from calibration.diagnosis.shots import Shots, stride_for
+from calibration.diagnosis.shots import BLANK, Shots, stride_for
 from optics.ceiling import find_ceiling
 from optics.rows import Array, spread
 
@@ -29,7 +29,9 @@ _DITHERED = 0.25  # counts²: noise that is enough to make the rounding differ f
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Attributes
+    """Shots, and what is known to be wrong with them.
+
+    Attributes
     ----------
     shots
         What it was made from.
@@ -87,8 +89,9 @@ class Sample:
     @property
     def span(self) -> float | None:
         """Counts from black to the ceiling. None for an ideal camera."""
-        ideal = self.ceiling is None or self.shots.about.bit_depth is None
-        return None if ideal or self.ceiling is None else self.ceiling - self.shots.about.black_level
+        if self.ceiling is None or self.shots.about.bit_depth is None:
+            return None
+        return self.ceiling - self.shots.about.black_level
 
     @cached_property
     def bursts(self) -> list[Array]:
@@ -132,6 +135,15 @@ class Sample:
     def noise(self) -> float:
         """The variance of one of their pixels between exposures, without flicker."""
         return float(self.compare(self.model_pairs).noise.mean())
+
+    @cached_property
+    def whole_counts(self) -> bool:
+        return self.shots.about.bit_depth is not None and not (self.shots.counts[self.model_pairs[:8]] % 1).any()
+
+    @cached_property
+    def blank(self) -> Array:
+        """The numbers of the usable frames whose pattern is all zeros."""
+        return np.flatnonzero((self.shots.shown == BLANK) & self.usable)
 
     @property
     def repeatable_rounding(self) -> float:

@@ -16,10 +16,15 @@ from optics.exposure import LEAD_IN
 from optics.rows import Array, LazyRows, Rows, block_rows, blocks
 from optics.validation import checked_patterns
 
+BLANK = 0
+"""The number of the pattern that is all zeros."""
+
 
 @dataclass(frozen=True, eq=False)
 class Shots:
-    """Attributes
+    """Frames and their patterns.
+
+    Attributes
     ----------
     about
         The bench, at the exposure of these frames.
@@ -80,7 +85,7 @@ def take_shots(bench: Bench, patterns: Rows, exposure_s: float | None, probe: in
         raise ValueError(f"the backend returned {len(frames):,} frames for {patterns.shape[0]:,} patterns")
     places = np.arange(len(frames))
     about = bench.describe(exposure_s)
-    shown = number_patterns(pattern_keys(patterns, len(frames), about))
+    shown = _number_patterns(pattern_keys(patterns, len(frames), about), about)
     return Shots(about, frames, patterns, shown, places, places >= len(frames) - probe, stride)
 
 
@@ -101,7 +106,7 @@ class Contents:
         keys = pattern_keys(recording.patterns, recording.count, recording.description)
         rows = np.asarray(recording.order)
         keys = [keys[row] for row in rows]
-        contents = cls(recording, rows, keys, number_patterns(keys), np.zeros(len(rows), bool))
+        contents = cls(recording, rows, keys, _number_patterns(keys, recording.description), np.zeros(len(rows), bool))
         return dataclasses.replace(contents, in_probe=np.arange(len(rows)) >= len(rows) - contents._probe_length())
 
     def read(self, places: Array, stride: Pair = (1, 1)) -> Shots:
@@ -149,9 +154,10 @@ def pattern_keys(patterns: Rows, count: int, about: Description) -> list[bytes]:
     return keys
 
 
-def number_patterns(keys: list[bytes]) -> Array:
+def _number_patterns(keys: list[bytes], about: Description) -> Array:
     """Number the different patterns in the order in which they first come."""
-    numbers: dict[bytes, int] = {}
+    (blank_key,) = pattern_keys(np.zeros((1, *about.input_shape)), 1, about)
+    numbers = {blank_key: BLANK}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.causes import DRIFT, UNSTEADY, cause
-from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, mean_product, slope_and_error
+from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, flicker_depth, mean_product, slope_and_error
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 
@@ -110,11 +110,7 @@ def flicker(sample: Sample) -> Verdict:
     """The rms change of the light from frame to frame. It scales whole frames, so it never fails a bench."""
     if not _above_noise(sample):
         return UNTESTED
-    differences = sample.compare(sample.model_pairs)
-    weights = mean_product(differences.mean, differences.mean) + TINY
-    gains = differences.gain - np.average(differences.gain, weights=weights)
-    from_noise = 2 * differences.noise / weights / len(sample.pixels)
-    depth = math.sqrt(max(0.0, float(np.average(gains**2 - from_noise, weights=weights))) / 2)
+    depth = flicker_depth(sample.compare(sample.model_pairs))
     if depth < _NOTABLE_FLICKER:
         return Verdict(depth)
     return Verdict(
