@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import bench, random_patterns, setup, write_setup
@@ -66,3 +68,25 @@ def test_choices_take_any_letter_case_and_other_drivers_keys_are_passed_over():
 
 def test_a_seed_can_be_overridden():
     assert sk.describe(sk.open_backend(setup(), seed=4)) == sk.describe(bench(seed=4))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("frames.npy", b"\x93NUMPY", "a file of arrays"),
+        ("frame.png", b"\x89PNG", "an image"),
+        ("camera.txt", b"v 4.0\nn 12 640 480\nb 1000.0 50.0\ni images/a.png\n", "an EMVA 1288 descriptor"),
+        ("model.h5", None, "a model"),
+        ("matrix.h5", None, "a calibration"),
+    ],
+)
+def test_a_file_of_another_kind_is_called_by_its_name(tmp_path, name, content, kind):
+    path = tmp_path / name
+    path.write_bytes(content or (Path(__file__).parents[1] / "format1" / name).read_bytes())
+    with pytest.raises(ValueError, match=f"{name} is {kind}"):
+        sk.open_backend(path)
+
+
+def test_an_array_is_no_set_up():
+    with pytest.raises(ValueError, match="not an object of type ndarray"):
+        sk.open_backend(np.ones((2, 6, 9)))

@@ -73,6 +73,7 @@ def test_dark_current_grows_with_exposure_and_carries_shot_noise():
 
 
 def test_gain_spread_is_fixed_per_pixel():
-    patterns, camera = np.ones((400, 6, 9)), {"full_well_e": 1e6, "bit_depth": 16, "black_level": 0}
+    patterns = np.ones((400, 6, 9))
+    camera = {"full_well_e": 1e6, "bit_depth": 16, "black_level": 0}
     even, spread = (streamed(bench(camera=camera | {"gain_spread": s}), patterns).mean(0) for s in (0, 0.05))
     assert (spread / even)[even > 100].std() == pytest.approx(0.05, rel=0.06)

@@ -56,8 +56,10 @@ def test_phase_error_decorrelates_repeats():
 
 
 def test_crosstalk_mixes_in_the_four_neighbours():
-    one, blurred = np.zeros((2, 1, 6, 9))
-    one[0, 2, 4], blurred[0, 2, 4], blurred[0, [1, 3, 2, 2], [4, 4, 3, 5]] = 1, 0.8, 0.05
+    one = np.zeros((1, 6, 9))
+    one[0, 2, 4] = 1
+    blurred = 0.8 * one
+    blurred[0, [1, 3, 2, 2], [4, 4, 3, 5]] = 0.05
     wanted = bench(slm={"modulation": "amplitude"}, camera=WIDE).acquire(blurred)
     np.testing.assert_allclose(bench(slm={"crosstalk": 0.2}, camera=WIDE).acquire(one), wanted, rtol=1e-3, atol=1e-5)
 
@@ -71,7 +73,8 @@ def test_hot_and_dead_pixels():
 
 @pytest.mark.parametrize("start_s", [0, 13.7, 1e6])
 def test_a_drifting_medium_decorrelates_alike_at_any_time(start_s):
-    backend, frames = bench(slm={"shape": [1, 2]}, medium={"decorrelation_s": 10}, camera=WIDE), []
+    backend = bench(slm={"shape": [1, 2]}, medium={"decorrelation_s": 10}, camera=WIDE)
+    frames = []
     for delay_s in (0, 3, 10, 15, 100):
         backend.clock_s = start_s + delay_s
         frames.append(backend.acquire([[[1, 0]]]))
@@ -88,7 +91,8 @@ def test_a_drifting_medium_decorrelates_alike_at_any_time(start_s):
     ],
 )
 def test_batches_and_resuming_change_no_bit_here_either(changes):
-    patterns, backend = random_patterns(200), bench(**changes, camera={"shape": [9, 11], "exposure_s": 5e-5})
+    patterns = random_patterns(200)
+    backend = bench(**changes, camera={"shape": [9, 11], "exposure_s": 5e-5})
     whole = streamed(backend, patterns)
     for start in (77, 199):
         np.testing.assert_array_equal(streamed(backend, patterns, start=start), whole[start:])
@@ -142,7 +146,8 @@ def save_hdf5(path):
 )
 def test_a_measured_matrix_in_any_format(tmp_path, name, save, keys):
     save(tmp_path / name)
-    slm, camera = {"shape": [2, 2], "modulation": "phase"}, {"driver": "ideal", "shape": [2, 3]}
+    slm = {"shape": [2, 2], "modulation": "phase"}
+    camera = {"driver": "ideal", "shape": [2, 3]}
     path = write_setup(tmp_path / "s.toml", setup(slm, {"model": "measured", "path": name} | keys, camera))
     phases = np.random.default_rng(0).random((5, 4)) * 6
     frames = sk.open_backend(path).acquire(phases.reshape(5, 2, 2))

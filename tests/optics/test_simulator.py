@@ -85,7 +85,8 @@ def test_flux_and_exposure_give_the_mean_electrons():
 
 
 def test_every_way_of_writing_a_binary_pattern_gives_the_same_light():
-    backend, lit = bench(camera={"driver": "ideal"}), random_patterns(6)
+    backend = bench(camera={"driver": "ideal"})
+    lit = random_patterns(6)
     mixed = lit * np.array([1, 255] * 3)[:, None, None]
     for form in (lit * 1, lit * 1.0, lit.astype(np.uint8) * 255, mixed, lit.tolist(), np.asfortranarray(lit)):
         np.testing.assert_array_equal(backend.acquire(form), backend.acquire(lit))
@@ -123,7 +124,8 @@ def test_batch_size_and_resuming_change_no_bit():
 
 
 def test_real_valued_patterns_get_the_same_draws_in_any_batch():
-    x, changes = np.random.default_rng(0).random((200, 6, 9)), {"slm": {"modulation": "amplitude"}}
+    x = np.random.default_rng(0).random((200, 6, 9))
+    changes = {"slm": {"modulation": "amplitude"}}
     singly = bench(**changes)
     gap = np.concatenate([singly.acquire(one[None]) for one in x]).astype(int) - bench(**changes).acquire(x)
     assert abs(gap).max() <= 1
@@ -148,7 +150,8 @@ def test_another_process_and_thread_count_change_no_bit(threads):
 
 
 def test_each_call_series_seed_and_thread_has_its_own_noise():
-    backend, patterns = small_bench(), random_patterns(20)
+    backend = small_bench()
+    patterns = random_patterns(20)
     with ThreadPoolExecutor(4) as pool:
         frames = list(pool.map(backend.acquire, [patterns] * 16))
     frames += [streamed(backend, patterns, series=series) for series in (0, 1)]
@@ -160,9 +163,8 @@ def test_each_call_series_seed_and_thread_has_its_own_noise():
 def test_kernels_are_cached_when_the_install_is_read_only(tmp_path):
     shutil.copytree(Path(optics.__file__).parent, tmp_path / "optics", ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "optics" / "kernels" / "__pycache__").touch()  # a file in the way stops even root
-    script = (
-        "from optics.kernels.noise import _invert_poisson as f, np\nf(*np.ones((3, 1)))\nprint(len(f.stats.cache_hits))"
-    )
+    script = "from optics.kernels.noise import _invert_poisson as f, np; f(*np.ones((3, 1)))\n"
+    script += "print(len(f.stats.cache_hits))"
 
     def hits(cache):
         environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"} | {"XDG_CACHE_HOME": str(cache)}
@@ -174,7 +176,8 @@ def test_kernels_are_cached_when_the_install_is_read_only(tmp_path):
 
 @pytest.mark.parametrize("flux", [1e3, 5e5, 1e11])
 def test_the_exposure_search_puts_the_brightest_pixel_under_80_percent(flux):
-    backend, patterns = bench(medium={"flux_e_per_s": flux}, camera={"exposure_s": None}), random_patterns(50)
+    backend = bench(medium={"flux_e_per_s": flux}, camera={"exposure_s": None})
+    patterns = random_patterns(50)
     seconds = exposure_for(backend, patterns)
     assert backend.exposure_s is None
     backend.exposure_s = seconds
@@ -183,7 +186,8 @@ def test_the_exposure_search_puts_the_brightest_pixel_under_80_percent(flux):
 
 def test_the_exposure_search_passes_over_a_stuck_pixel_and_leaves_a_given_exposure():
     healthy, stuck = (bench(camera={"exposure_s": None}) for _ in range(2))
-    stream, patterns = stuck.stream, random_patterns(50)
+    stream = stuck.stream
+    patterns = random_patterns(50)
 
     def with_stuck_pixel(*arguments, **options):
         for block in stream(*arguments, **options):
