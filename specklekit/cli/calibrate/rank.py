@@ -24,6 +24,8 @@ def rank(
 ) -> None:
     """The rank gate: rank above the noise floor, and condition number."""
     from calibration.rank import RankReport, check_rank, gate_patterns
+    from devices.recording.reader import Recording
+    from optics.rows import Rows
     from specklekit.checks.record import Inspection
     from specklekit.checks.running import Outputs, measure_source
     from specklekit.io.setup import open_backend
@@ -32,7 +34,12 @@ def rank(
         bench = inspection.bench
         if output is None:
             return check_rank(bench, window, alphabet, condition_limit=condition_limit)
-        record_with_progress(bench, gate_patterns(bench, window, alphabet), output, resume)
+        patterns: Rows = gate_patterns(bench, window, alphabet)
+        if resume and output.exists():
+            with Recording(output) as started:
+                if started.format_version == 1:  # it goes on with the sequence that it began
+                    patterns = started.patterns[:]
+        record_with_progress(bench, patterns, output, resume, guard=False)  # bad frames are the gate's to judge
         with open_backend(output) as replay:
             return check_rank(replay, window, alphabet, condition_limit=condition_limit)
 
