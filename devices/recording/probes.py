@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optics.bench import Bench
-from optics.rows import Array, LazyRows, Rows, spread
+from optics.rows import Array, LazyRows, Rows, runs, spread
 
 USUAL_INTERVAL = 500
 PAIR = 2
@@ -40,16 +40,6 @@ def shuffled_order(frames: int, series: int) -> Numbers:
     """A random order of the rows, the same for the same series."""
     seed = np.random.SeedSequence(series, spawn_key=(_SHUFFLE_KEY,))
     return np.random.default_rng(seed).permutation(frames)
-
-
-def runs(numbers: Numbers) -> list[range]:
-    """Split numbers wherever they stop counting up by one."""
-    if not len(numbers):
-        return []
-    starts = np.flatnonzero(np.diff(numbers) != 1) + 1
-    firsts = numbers[np.r_[0, starts]].tolist()
-    lasts = numbers[np.r_[starts - 1, -1]].tolist()
-    return [range(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
 
 
 def take(rows: Rows, numbers: Numbers) -> Array:

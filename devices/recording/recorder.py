@@ -1,6 +1,5 @@
 """Showing patterns, and storing their frames."""
 
-import logging
 import os
 import secrets
 from collections.abc import Callable, Iterator
@@ -8,22 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
-import numpy as np
 
-from devices.errors import DeviceError
+from devices.recording.filling import fill
 from devices.recording.layout import Header, lay_out, patterns_crc32, require_room
-from devices.recording.probes import Schedule, probe_pattern, runs, shuffled_order, usual_interval
+from devices.recording.probes import Schedule, shuffled_order, usual_interval
 from devices.recording.reader import Recording
-from devices.recording.resuming import check_same_medium, check_same_run, check_same_settings
-from devices.recording.writer import Writer
+from devices.recording.resuming import check_same_run, places_to_resume
 from devices.storage import clear_dead_drafts, new_file, require_folder_of
 from optics.backend import Backend
 from optics.bench import Bench
 from optics.exposure import exposure_for
 from optics.rows import Rows, as_rows
 from optics.validation import check_pattern_shape
-
-logger = logging.getLogger(__name__)
 
 _SERIES_BITS = 48  # too many for two recordings to meet, and few enough for JSON readers to keep exact
 
@@ -62,7 +57,8 @@ def record(
     probe_every
         Frames between probes, which tell when the medium moved. 0 is none. None is 500, where a medium can move.
     progress
-        Called with the number of frames that are in the file and would survive a kill.
+        Called with the number of frames that are in the file and would survive a kill. It falls if the guard
+        finds that the last of them were spoiled.
 
     Returns
     -------
@@ -89,12 +85,13 @@ def record(
             raise ValueError(f"{path} exists and is never overwritten: choose another name, or resume it")
         try:
             with Recording(path) as recording:
+                guard = guard and not recording.on_purpose and bench.recording is None
                 if is_new:
                     wanted = [range(recording.planned)]
                 else:
                     check_same_run(recording, patterns, series, shuffle)
-                    wanted = _places_to_resume(bench, recording, guard)
-                _fill(bench, patterns, recording, wanted, guard, progress or (lambda count: None))
+                    wanted = places_to_resume(bench, recording, guard)
+                fill(bench, patterns, recording, wanted, guard, progress or (lambda count: None))
         except ValueError:
             if is_new:
                 _remove_if_empty(path)
@@ -157,40 +154,3 @@ def _remove_if_empty(path: Path) -> None:
         is_empty = not recording.exposed
     if is_empty:
         path.unlink()
-
-
-def _places_to_resume(bench: Bench, recording: Recording, guard: bool) -> list[range]:
-    check_same_settings(bench, recording)
-    damaged = np.union1d(recording.damaged(), recording.damaged_probes())
-    wanted = runs(np.sort(recording.schedule.places_of(damaged)))
-    if recording.exposed < recording.planned:
-        wanted.append(range(recording.exposed, recording.planned))
-    if wanted and guard:
-        check_same_medium(bench, recording, damaged)
-    return wanted
-
-
-def _fill(
-    bench: Bench,
-    patterns: Rows,
-    recording: Recording,
-    wanted: list[range],
-    guard: bool,
-    progress: Callable[[int], None],
-) -> None:
-    schedule = recording.schedule
-    probe = probe_pattern(patterns)
-    with Writer(recording) as writer:
-        progress(writer.exposed)
-        for places in wanted:
-            turn = schedule.turn(places.start)
-            shown = schedule.interleave(patterns, probe, places.stop)
-            for block in bench.stream(shown, turn, recording.series):
-                if turn + len(block.frames) > shown.shape[0]:
-                    raise DeviceError("the backend gave more frames than it was shown patterns")
-                writer.write(turn, block)
-                turn += len(block.frames)
-                writer.acknowledge(max(writer.exposed, schedule.place(turn)))
-                progress(writer.exposed)
-            if turn < shown.shape[0]:
-                raise DeviceError(f"the backend stopped after {turn} of {shown.shape[0]} frames")

@@ -2,20 +2,19 @@
 
 import numpy as np
 
+from devices.recording.defects import energy_of
+from devices.recording.guard import change_of
+from devices.recording.inspection import inspect, is_on_purpose
 from devices.recording.layout import patterns_crc32
 from devices.recording.probes import Numbers, take
 from devices.recording.reader import Recording
 from optics.bench import Bench
 from optics.description import difference
-from optics.rows import Rows
+from optics.rows import Rows, runs
 from optics.witness import Witness
 
-LEAST_MEDIUM = 0.9
-"""A run does not go on where its speckle correlates less than this with what it was."""
-MOST_POWER_CHANGE = 0.2
-"""Nor where the light has changed by more than this share. A warm laser wanders by a few per cent."""
-
-_WITNESS_FRAMES = 32
+_WITNESS_FRAMES = 16
+_OPENING_FRAMES = 256  # from which the witnesses are chosen
 
 
 def check_same_run(recording: Recording, patterns: Rows, series: int | None, shuffle: bool) -> None:
@@ -32,7 +31,24 @@ def check_same_run(recording: Recording, patterns: Rows, series: int | None, shu
         raise ValueError(f"{refusal} in a shuffled order: it was started in the order of its patterns")
 
 
-def check_same_settings(bench: Bench, recording: Recording) -> None:
+def places_to_resume(bench: Bench, recording: Recording, guard: bool) -> list[range]:
+    """The places that lack a sound frame. A bench that is no longer the same is refused."""
+    _check_same_settings(bench, recording)
+    is_physical = recording.description.medium is None
+    inspection = inspect(recording)
+    bad_rows = np.union1d(inspection.damaged, inspection.damaged_probes)
+    if guard and not is_on_purpose(recording):
+        for spoiled in inspection.spoiled:
+            bad_rows = np.union1d(bad_rows, spoiled.frames)
+    wanted = runs(np.sort(recording.schedule.places_of(bad_rows)))
+    if recording.exposed < recording.planned:
+        wanted.append(range(recording.exposed, recording.planned))
+    if wanted and guard and is_physical:
+        _check_same_medium(bench, recording, bad_rows)
+    return wanted
+
+
+def _check_same_settings(bench: Bench, recording: Recording) -> None:
     """Give the bench the recorded exposure if it has none, and refuse any other difference."""
     stored = recording.description
     bench.adopt(stored)
@@ -42,20 +58,17 @@ def check_same_settings(bench: Bench, recording: Recording) -> None:
         raise ValueError(f"cannot resume {recording.path}: {change}")
 
 
-def check_same_medium(bench: Bench, recording: Recording, damaged: Numbers) -> None:
-    """A physical medium has no identity to compare, so the last stored patterns are shown again."""
-    if recording.description.medium is not None or bench.recording is not None:
-        return
+def _check_same_medium(bench: Bench, recording: Recording, bad_rows: Numbers) -> None:
+    """A physical medium has no identity to compare, so some of the first patterns are shown again.
+
+    The last ones would not do: a bench could then creep away in small steps, one with each resuming.
+    """
     exposed = recording.schedule.rows(0, recording.exposed)
-    rows = exposed[~np.isin(exposed, damaged)][-_WITNESS_FRAMES:]
-    if not rows.size:
+    opening = exposed[~np.isin(exposed, bad_rows)][:_OPENING_FRAMES]
+    if not opening.size:
         return
+    energy = energy_of(take(recording.patterns, opening), recording.description)
+    rows = opening[2 * energy >= energy.max()][:_WITNESS_FRAMES]
     stored = Witness(take(recording.patterns, rows), take(recording.stored("frames"), rows), bench.modulation)
-    likeness = stored.compare(stored.again(bench), bench.black_level)
-    if likeness.power_off_by(MOST_POWER_CHANGE):
-        change = f"the light is at {likeness.power:.0%} of what it was"
-    elif likeness.medium_below(LEAST_MEDIUM):
-        change = "its last patterns no longer give the speckle that it holds"
-    else:
-        return
-    raise ValueError(f"cannot resume {recording.path}: the medium or the light has changed: {change}")
+    if stop := change_of(stored.compare(stored.again(bench), bench.black_level)):
+        raise ValueError(f"cannot resume {recording.path}, since the medium or the light has changed: {stop.cause}")

@@ -6,7 +6,6 @@ import time
 import numpy as np
 
 from devices.recording.layout import checksums, frame_dtype
-from devices.recording.probes import runs
 from devices.recording.reader import Recording
 from optics.backend import Block, Closing
 from optics.rows import Array
@@ -67,14 +66,12 @@ class Writer(Closing):
             return
         columns = {"frames": frames, "timestamps": timestamps, "crc32": checksums(frames)}
         if self._schedule.order is None:
-            pieces = [range(place, place + len(frames))]
-        else:
-            pieces = runs(self._schedule.rows(place, place + len(frames)))
-        done = 0
-        for rows in pieces:
             for name, values in columns.items():
-                self._put(name, rows.start, values[done : done + len(rows)])
-            done += len(rows)
+                self._put(name, place, values)
+            return
+        for number, row in enumerate(self._schedule.rows(place, place + len(frames)).tolist()):
+            for name, values in columns.items():
+                self._put(name, row, values[number : number + 1])
 
     def _put(self, name: str, row: int, values: Array) -> None:
         """Writes reach the system in the order of these calls, since a seek empties the buffer."""

@@ -1,18 +1,32 @@
 """``acquire``, ``info`` and ``export``."""
 
-import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from specklekit.cli.console import Decimal, Header, Json, Resume, Separator, SkipRows, layout, progress, say, show
+from specklekit.cli.console import Json, Resume, progress, say, show
+from specklekit.cli.file_options import FORMATS, Decimal, Greys, Header, Separator, SkipRows, layout
 
 if TYPE_CHECKING:
     from optics.backend import Backend
     from optics.rows import Rows
 
 app = typer.Typer()
+
+Series = Annotated[
+    int | None, typer.Option(help="Repeat the simulated noise and the order of this series. [default: a new one]")
+]
+Shuffle = Annotated[
+    bool, typer.Option("--shuffle", help="Expose in a random order, so that drift cannot follow the labels.")
+]
+Guard = Annotated[
+    bool,
+    typer.Option(help="Take spoiled frames again, and stop if the light or the medium is gone. Or record them as they are."),
+]
+ProbeEvery = Annotated[
+    int | None, typer.Option(help="Frames between drift probes; 0 is none. [default: 500 where the medium can move]")
+]
 
 
 def record_with_progress(
@@ -26,6 +40,7 @@ def record_with_progress(
     guard: bool = True,
     probe_every: int | None = None,
 ) -> int:
+    """`record`, with a progress bar, and with advice if it stops."""
     from devices.errors import DeviceError
     from devices.recording.recorder import record
 
@@ -51,22 +66,14 @@ def record_with_progress(
 @app.command()
 def acquire(
     setup: Annotated[Path, typer.Argument(help="A set-up file, or a recording to replay.")],
-    patterns: Annotated[Path, typer.Argument(help="An array file, a table with a row for each, or images.")],
+    patterns: Annotated[Path, typer.Argument(help=f"A table with a row for each, or {FORMATS}")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The new recording, such as run.h5.")],
     resume: Resume = False,
-    series: Annotated[
-        int | None, typer.Option(help="Repeat the simulated noise and the order of this series. [default: a new one]")
-    ] = None,
-    shuffle: Annotated[
-        bool, typer.Option("--shuffle", help="Expose in a random order, so that drift cannot follow the labels.")
-    ] = False,
-    guard: Annotated[
-        bool, typer.Option(help="Take spoiled frames again, and stop if the light or the medium is gone.")
-    ] = True,
-    probe_every: Annotated[
-        int | None,
-        typer.Option(help="Frames between drift probes; 0 is none. [default: 500 where the medium can move]"),
-    ] = None,
+    series: Series = None,
+    shuffle: Shuffle = False,
+    guard: Guard = True,
+    probe_every: ProbeEvery = None,
+    greys: Greys = None,
     separator: Separator = None,
     decimal: Decimal = None,
     skip_rows: SkipRows = None,
@@ -74,25 +81,29 @@ def acquire(
     as_json: Json = False,
 ) -> None:
     """Show patterns, and record their frames to HDF5."""
-    from specklekit.io.inputs import read_patterns
+    from devices.storage import require_folder_of
+    from specklekit.io.patterns import read_patterns
     from specklekit.io.setup import open_backend
 
+    require_folder_of(output)
     with open_backend(setup) as backend:
-        shown = read_patterns(patterns, backend, layout(separator, decimal, skip_rows, header))
+        shown = read_patterns(patterns, backend, layout(separator, decimal, skip_rows, header), greys=greys)
         record_with_progress(
             backend, shown, output, resume, series=series, shuffle=shuffle, guard=guard, probe_every=probe_every
         )
-    _summarise(output, as_json, verify=False)
+    summarise(output, as_json)
 
 
 @app.command()
 def info(
     recording: Annotated[Path, typer.Argument(help="A recording, finished or still being written.")],
-    verify: Annotated[bool, typer.Option(help="Check every frame against its checksum.")] = True,
+    verify: Annotated[bool, typer.Option(help="Read every frame, to find the damaged and the spoiled.")] = True,
     as_json: Json = False,
 ) -> None:
-    """Describe a recording, and check its frames."""
-    _summarise(recording, as_json, verify)
+    """Describe a recording, and check its frames. Exits with 1 if any is damaged or spoiled."""
+    _require_recording(recording)
+    if not summarise(recording, as_json, verify):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -104,50 +115,25 @@ def export(
     """Write a recording as compressed HDF5, TIFF or .npz."""
     from specklekit.io.exports import export
 
-    count, size = export(recording, output), output.stat().st_size
-    show(
-        {"path": str(output), "count": count, "bytes": size},
-        as_json,
-        f"{output}: {count:,} frames, {size / 1e6:,.1f} MB",
-    )
+    _require_recording(recording)
+    count = export(recording, output)
+    size = output.stat().st_size
+    result = {"path": str(output), "count": count, "bytes": size}
+    show(result, as_json, f"{output}: {count:,} frames, {size / 1e6:,.1f} MB")
 
 
-def _summarise(path: Path, as_json: bool, verify: bool) -> None:
-    from devices.recording.reader import Recording
-    from optics.rows import block_rows, spread
+def summarise(path: Path, as_json: bool, verify: bool = False) -> bool:
+    """Print what a recording holds. Returns whether it is sound, as far as it was read."""
+    from specklekit.io import run_summary
 
-    with Recording(path) as run:
-        about, damaged = run.description, run.damaged().tolist() if verify else []
-        sample = spread(run.frames, min(256, block_rows(about.pixels))) if run.count and not damaged else None
-        result: dict[str, Any] = {"path": str(path), "count": run.count, "planned": run.planned}
-        drift = None
-        if len(run.probed) > 1:
-            from calibration.drift import recorded_drift
+    found = run_summary.summarise(path, verify)
+    if found.inspection and found.inspection.clipping.warning:
+        say(f"warning: {found.inspection.clipping.warning}")
+    show(found.summary(), as_json, str(path), found.table())
+    return found.is_sound
 
-            drift = recorded_drift(run)
-    result |= {"complete": run.count == run.planned, "damaged": damaged if verify else None}
-    depth = f"{about.bit_depth}-bit" if about.bit_depth else "ideal"
-    rows = [
-        ("frames", f"{run.count:,} of {run.planned:,}" + ("" if result["complete"] else " (unfinished)")),
-        ("SLM", "{} x {}, {}".format(*about.input_shape, about.modulation)),
-        ("camera", "{} x {}, {}, black level {:g}".format(*about.frame_shape, depth, about.black_level)),
-        ("exposure", f"{about.exposure_s:g} s" if about.exposure_s else "none"),
-        ("seed", f"{about.setup.get('seed', 'none')}, series {run.series}"),
-    ]
-    if sample is not None:
-        clipped = float((sample >= about.saturation).mean()) if about.saturation else 0.0
-        result |= {"mean_level": float(sample.mean(dtype=float)) - about.black_level, "saturated_fraction": clipped}
-        rows.append(("light", f"mean {result['mean_level']:.4g} above black, {clipped:.2%} saturated"))
-        if clipped > 0.01:
-            say(f"warning: {clipped:.0%} of the values are saturated; shorten exposure_s, or leave it out")
-    if drift:
-        result["moved_from_frame"] = drift.moved_from_frame
-        rows.append(("medium", drift.causes[0] if drift.causes else f"held still through {len(run.probed)} probes"))
-    if verify:
-        listed = ", ".join(map(str, damaged[:10])) + (", ..." if len(damaged) > 10 else "")
-        rows.append(("checksums", f"FAILED for frame {listed}; --resume exposes it again" if damaged else "all hold"))
-    show(
-        result | dataclasses.asdict(about) | {"series": run.series, "versions": run.versions}, as_json, str(path), rows
-    )
-    if damaged:
-        raise typer.Exit(1)
+
+def _require_recording(path: Path) -> None:
+    from specklekit.io.kinds import Kind, require_kind
+
+    require_kind(path, Kind.RECORDING)
