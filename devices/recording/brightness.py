@@ -32,11 +32,6 @@ def group_of(energy: Array) -> NDArray[np.intp]:
     return np.asarray(octaves * _GROUPS_AN_OCTAVE + 0.5).astype(np.intp)
 
 
-def level_error(spread: Array, pixels: int) -> Array:
-    """How far noise and speckle move a frame's mean."""
-    return np.asarray(spread / math.sqrt(pixels))
-
-
 class Brightness:
     """For each group of patterns, the usual level and spread of their frames, and the least that is no cause for doubt.
 
@@ -44,8 +39,7 @@ class Brightness:
     Where even that fails, the frames are taken again, prove to be right, and are learnt from.
     """
 
-    def __init__(self, pixels: int) -> None:
-        self._pixels = pixels
+    def __init__(self) -> None:
         self._known = [np.empty((0, 2)) for _ in range(_GROUPS + 1)]
         self._seen = np.zeros(_GROUPS + 1, np.int64)
         self._usual = np.zeros((_GROUPS + 1, 2))
@@ -55,14 +49,13 @@ class Brightness:
 
     def too_dim(self, figures: Figures) -> NDArray[np.bool_]:
         limits = self._limits[group_of(figures.energy)]
-        doubt = CLEARLY * level_error(figures.spread, self._pixels)
+        doubt = CLEARLY * figures.error
         return np.asarray((figures.level + doubt < limits[:, 0]) | (figures.spread + doubt < limits[:, 1]))
 
     def share_of_usual(self, figures: Figures) -> Array:
         """Each frame's light over the usual. NaN where too little is usual to tell by."""
-        level, spread = self._usual[group_of(figures.energy)].T
-        is_lit = level > level_error(spread, self._pixels)
-        return np.asarray(figures.level / np.where(is_lit, level, np.nan))
+        usual = self._usual[group_of(figures.energy), 0]
+        return np.asarray(figures.level / np.where(usual > figures.error, usual, np.nan))
 
     def learn(self, figures: Figures, rightly_dim: NDArray[np.bool_] | None = None) -> None:
         """From frames that are sound."""

@@ -20,10 +20,12 @@ RECENT = 4
 """Frames that are searched for a row's twin: the most that a camera library is known to hold."""
 
 _ZERO_ROW_NATS = 25.0  # a row of zeros is a defect if chance would give it once in e**25 rows, or 7e10
-_BUSY_SHARE = 0.5  # of a row's pixels must differ from their neighbour. Dark or clipped rows repeat rightly
-_LEAST_REPEATED_PIXELS = 16  # fewer might repeat by chance on a camera of few bits
+_BUSY_SHARE = 0.25  # of a row's pixels must differ from their neighbour. Dark or clipped rows repeat rightly
+_LEAST_REPEATED_BITS = 48  # of detail in a frame's old rows. Less may repeat by chance on a camera of few bits
+_ROUNDING = 0.5  # counts that a level may be off where every pixel rounds alike
 _ALIKE_OVERLAP = 0.9  # patterns whose fields overlap more than this may give equal rows on a noiseless camera
 _FROZEN_SHARE = 0.9  # of the rows. The others may hold the camera's time stamp
+_BITS_OF_A_FLOAT = 24
 _NS_A_PIXEL = 0.5
 
 
@@ -56,6 +58,8 @@ class Figures:
     """Mean counts above black."""
     spread: Array
     """Standard deviation over the pixels. It follows the light too, and needs no black level."""
+    error: Array
+    """How far noise and speckle move the level."""
     faults: NDArray[np.int8]
     bad_rows: NDArray[np.bool_]
     """(frames, rows)"""
@@ -148,7 +152,7 @@ class Screen:
         bad_rows = is_zero
         if _search_rows(frames, self._frames, is_zero, twins):
             zero_rows = self._unlikely_zero_rows(frames, is_zero)
-            old_rows = self._old_rows(patterns, twins)
+            old_rows = self._old_rows(patterns, frames, twins)
             faults[zero_rows.any(axis=1)] = Fault.ZERO_ROWS
             faults[old_rows.any(axis=1)] = Fault.TORN
             faults[old_rows.mean(axis=1) >= _FROZEN_SHARE] = Fault.FROZEN
@@ -157,7 +161,8 @@ class Screen:
             bad_rows = zero_rows | old_rows
         self._frames = _latest(self._frames, frames, aside)
         self._patterns = _latest(self._patterns, patterns, aside)
-        return Figures(energy_of(patterns, self._about), level, spread, faults, bad_rows)
+        error = np.maximum(spread, _ROUNDING if self._about.bit_depth else 0) / math.sqrt(self._about.pixels)
+        return Figures(energy_of(patterns, self._about), level, spread, error, faults, bad_rows)
 
     def _light(self, frames: Array) -> tuple[Array, Array]:
         pixels = self._about.pixels
@@ -183,17 +188,20 @@ class Screen:
         unlikely[is_zero.all(axis=1)] = False
         return unlikely
 
-    def _old_rows(self, patterns: Array, twins: Array) -> NDArray[np.bool_]:
-        old = (twins >= 0) & ~self.ignored_rows
+    def _old_rows(self, patterns: Array, frames: Array, twins: Array) -> NDArray[np.bool_]:
+        """Rows that repeat an earlier frame's, and have no right to."""
+        old: NDArray[np.bool_] = (twins >= 0) & ~self.ignored_rows
         if self.repeatable and old.any():
             shown = np.concatenate([self._patterns, patterns])
-            frames, rows = np.nonzero(old)
-            pairs, pair_of_row = np.unique(frames * len(shown) + twins[frames, rows], return_inverse=True)
+            numbers, rows = np.nonzero(old)
+            pairs, pair_of_row = np.unique(numbers * len(shown) + twins[numbers, rows], return_inverse=True)
             later, earlier = np.divmod(pairs, len(shown))
-            old[frames, rows] = ~self._are_alike(patterns[later], shown[earlier])[pair_of_row]
-        enough = min(_LEAST_REPEATED_PIXELS, self._about.pixels)
-        old[old.sum(axis=1) * self._about.frame_shape[1] < enough] = False
-        return np.asarray(old)
+            old[numbers, rows] = ~self._are_alike(patterns[later], shown[earlier])[pair_of_row]
+        steps = np.abs(np.diff(frames[old].astype(np.float32), axis=1))
+        bits = np.log2(1 + steps) if self._about.bit_depth else _BITS_OF_A_FLOAT * (steps > 0)
+        bits_of_frame = np.bincount(np.nonzero(old)[0], bits.sum(axis=1), len(old))
+        old[bits_of_frame < _LEAST_REPEATED_BITS] = False
+        return old
 
     def _are_alike(self, first: Array, second: Array) -> NDArray[np.bool_]:
         a, b = (patterns.reshape(len(patterns), -1).astype(np.float32) for patterns in (first, second))

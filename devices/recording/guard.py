@@ -14,7 +14,7 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.recording.brightness import CLEARLY, Brightness, level_error
+from devices.recording.brightness import CLEARLY, Brightness
 from devices.recording.defects import Fault, Figures, Screen
 from optics.backend import Block
 from optics.bench import Bench
@@ -78,7 +78,7 @@ class Guard:
         self._bench = bench
         self._about = about
         self.screen = Screen(about)
-        self.brightness = Brightness(about.pixels)
+        self.brightness = Brightness()
         self.retaken = Counter[Fault]()
         self._sound_frames = 0
         self._has_seen_light = False
@@ -90,7 +90,7 @@ class Guard:
         figures = self.screen.look(patterns, frames, aside)
         is_dark = self.brightness.too_dim(figures)
         if not self._has_seen_light:
-            is_lit = figures.level > CLEARLY * level_error(figures.spread, self._about.pixels)
+            is_lit = figures.level > CLEARLY * figures.error
             is_dark |= ~is_lit & (figures.energy > 0)
         if is_dark.any():
             figures.faults[is_dark & (figures.faults == Fault.NONE)] = Fault.DARK
@@ -169,6 +169,7 @@ class Guard:
         block.timestamps[doubted] = self._bench.now_s() if self._bench.keeps_time else time.time()
         figures.level[doubted] = new.level[is_own]
         figures.spread[doubted] = new.spread[is_own]
+        figures.error[doubted] = new.error[is_own]
         figures.faults[doubted] = new.faults[is_own]
         figures.bad_rows[doubted] = new.bad_rows[is_own]
         if not self._witness or not among_witnesses:

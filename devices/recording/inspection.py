@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.recording.brightness import CLEARLY, Clipping, group_of, level_error
+from devices.recording.brightness import CLEARLY, Clipping, group_of
 from devices.recording.defects import Fault, Screen
 from devices.recording.layout import checksums, patterns_crc32
 from devices.recording.probes import PAIR, Numbers, probe_pattern, take
@@ -26,6 +26,7 @@ _BRIGHT_QUANTILE = 0.95  # of a group's frames, so that a laser that died early 
 _BEYOND_SCATTER = 7  # standard deviations, which a million frames do not reach by chance
 _MOST_ZONES = 256  # of the SLM, each with a brightness of its own
 _FRAMES_A_ZONE = 6  # with fewer, the fit would explain a dark frame away
+_REFITS = 3
 _MAD_OF_A_STEP = 0.954  # the median step between two independent normal values, in standard deviations
 _DARK_TEST_FRAMES = 16  # light that so many frames together do not show is none
 _NATURAL_SHARE = 0.9  # a row that is odd in so many of the frames is the sensor's nature
@@ -126,7 +127,7 @@ def _survey(run: Recording, screen: Screen) -> tuple[_Survey, Array, Clipping]:
         figures = screen.look(patterns, frames)
         clipping.count(frames)
         odd_rows += figures.bad_rows.sum(axis=0)
-        parts.append((rows, figures.energy, figures.level, level_error(figures.spread, about.pixels), figures.faults))
+        parts.append((rows, figures.energy, figures.level, figures.error, figures.faults))
     return _Survey(*map(np.concatenate, zip(*parts, strict=True))), odd_rows, clipping
 
 
@@ -141,16 +142,14 @@ def _lost_light(run: Recording, survey: _Survey) -> list[Spoiled]:
         is_simulated = run.description.medium is not None
         return [] if is_simulated else [Spoiled("light", "no light reached the camera", rows)]
 
-    at_most = level + CLEARLY * error
-    is_dim = at_most < _SPOILED_BELOW * _bright_for_its_group(survey.energy[is_lit], level)
+    is_dim = level + CLEARLY * error < _SPOILED_BELOW * _bright_for_its_group(survey.energy[is_lit], level)
+    if is_dim.any():
+        is_dim &= _falls_short(level, error, _fitted_level(run, rows, level, np.ones(len(rows), bool)))
     if not is_dim.any():
         return []
-    expected = _fitted_level(run, rows, level)
-    is_telling = expected > CLEARLY * error
-    share = np.where(is_telling, level, np.nan) / np.where(is_telling, expected, 1)
-    is_dim[is_telling] &= _falls_short(share[is_telling], (at_most / np.where(is_telling, expected, 1))[is_telling])
-    is_dim &= is_telling
-    return [Spoiled("light", "the light was lost or had faded", rows[is_dim])] if is_dim.any() else []
+    for _ in range(_REFITS):  # the spoiled frames have bent the fit, which hides some of their kind
+        is_dim |= _falls_short(level, error, _fitted_level(run, rows, level, ~is_dim))
+    return [Spoiled("light", "the light was lost or had faded", rows[is_dim])]
 
 
 def _bright_for_its_group(energy: Array, level: Array) -> Array:
@@ -161,10 +160,10 @@ def _bright_for_its_group(energy: Array, level: Array) -> Array:
     return np.asarray(bright[groups])
 
 
-def _fitted_level(run: Recording, rows: Numbers, level: Array) -> Array:
+def _fitted_level(run: Recording, rows: Numbers, level: Array, trusted: NDArray[np.bool_]) -> Array:
     """What each frame's level should be, by least squares on the light in zones of the SLM. A beam is seldom even."""
     about = run.description
-    zones = min(about.segments, _MOST_ZONES, max(1, len(rows) // _FRAMES_A_ZONE))
+    zones = min(about.segments, _MOST_ZONES, max(1, int(trusted.sum()) // _FRAMES_A_ZONE))
     zone_starts = np.arange(zones) * about.segments // zones
 
     def design(part: slice) -> Array:
@@ -175,26 +174,35 @@ def _fitted_level(run: Recording, rows: Numbers, level: Array) -> Array:
     gram = np.zeros((zones + 1, zones + 1))
     moments = np.zeros(zones + 1)
     for part in _in_blocks(run, len(rows)):
-        block = design(part)
+        block = design(part) * trusted[part, None]
         gram += block.T @ block
         moments += block.T @ level[part]
     weights = np.linalg.lstsq(gram, moments, rcond=1e-10)[0]
     return np.concatenate([design(part) @ weights for part in _in_blocks(run, len(rows))])
 
 
-def _falls_short(share: Array, share_at_most: Array) -> NDArray[np.bool_]:
+def _falls_short(level: Array, error: Array, expected: Array) -> NDArray[np.bool_]:
     """Which frames lie far below the run's best stretch, and further than its flicker explains."""
-    if len(share) < 2:
-        return np.zeros(len(share), bool)
+    is_short = np.zeros(len(level), bool)
+    telling = np.flatnonzero(expected > CLEARLY * error)
+    if len(telling) < 2:
+        return is_short
+    share = level[telling] / expected[telling]
+    at_most = share + CLEARLY * error[telling] / expected[telling]
+
     stretches = np.array_split(share, max(1, len(share) // _STRETCH))
     medians = np.array([np.median(stretch) for stretch in stretches])
     own_stretch = np.repeat(medians, [len(stretch) for stretch in stretches])
     best = np.quantile(medians, _BRIGHT_QUANTILE)
+    if best <= 0:
+        return is_short
     steps = np.abs(np.diff(share, prepend=share[1]))
-    scatter = np.median(steps[own_stretch >= _SPOILED_BELOW * best]) / _MAD_OF_A_STEP if best > 0 else math.inf
+    scatter = np.median(steps[own_stretch >= _SPOILED_BELOW * best]) / _MAD_OF_A_STEP
+    scatter_of_a_stretch = 2 * scatter / math.sqrt(_STRETCH)  # a median's own, and as much again for the best one's
     beyond_flicker = best - share > _BEYOND_SCATTER * scatter
-    beyond_flicker |= best - own_stretch > _BEYOND_SCATTER * scatter * 2 / math.sqrt(_STRETCH)
-    return np.asarray((share_at_most < _SPOILED_BELOW * best) & beyond_flicker)
+    beyond_flicker |= best - own_stretch > _BEYOND_SCATTER * scatter_of_a_stretch
+    is_short[telling] = (at_most < _SPOILED_BELOW * best) & beyond_flicker
+    return is_short
 
 
 def _moved_medium(run: Recording, damaged_probes: Numbers) -> list[Spoiled]:
