@@ -21,11 +21,10 @@ RECENT = 4
 
 _ZERO_ROW_NATS = 25.0  # a row of zeros is a defect if chance would give it once in e**25 rows, or 7e10
 _BUSY_SHARE = 0.25  # of a row's pixels must differ from their neighbour. Dark or clipped rows repeat rightly
-_LEAST_REPEATED_BITS = 48  # of detail in a frame's old rows. Less may repeat by chance on a camera of few bits
+_LEAST_REPEATED_BITS = 40  # of detail in a frame's old rows. Less may repeat by chance on a camera of few bits
 _ROUNDING = 0.5  # counts that a level may be off where every pixel rounds alike
 _ALIKE_OVERLAP = 0.9  # patterns whose fields overlap more than this may give equal rows on a noiseless camera
 _FROZEN_SHARE = 0.9  # of the rows. The others may hold the camera's time stamp
-_BITS_OF_A_FLOAT = 24
 _NS_A_PIXEL = 0.5
 
 
@@ -63,6 +62,10 @@ class Figures:
     faults: NDArray[np.int8]
     bad_rows: NDArray[np.bool_]
     """(frames, rows)"""
+
+    @property
+    def first_fault(self) -> int:
+        return int(np.flatnonzero(self.faults)[0])
 
 
 @inline
@@ -197,11 +200,15 @@ class Screen:
             pairs, pair_of_row = np.unique(numbers * len(shown) + twins[numbers, rows], return_inverse=True)
             later, earlier = np.divmod(pairs, len(shown))
             old[numbers, rows] = ~self._are_alike(patterns[later], shown[earlier])[pair_of_row]
-        steps = np.abs(np.diff(frames[old].astype(np.float32), axis=1))
-        bits = np.log2(1 + steps) if self._about.bit_depth else _BITS_OF_A_FLOAT * (steps > 0)
-        bits_of_frame = np.bincount(np.nonzero(old)[0], bits.sum(axis=1), len(old))
-        old[bits_of_frame < _LEAST_REPEATED_BITS] = False
+        for number in np.flatnonzero(old.any(axis=1)):
+            old[number] &= self._bits_of_detail(frames[number, old[number]]) >= _LEAST_REPEATED_BITS
         return old
+
+    def _bits_of_detail(self, rows: Array) -> float:
+        """A step from pixel to pixel tells as much as its size does, but no more than a choice among the values."""
+        steps = np.abs(np.diff(rows.astype(np.float32), axis=1))
+        by_size = np.log2(1 + steps) if self._about.bit_depth else np.where(steps, np.inf, 0)
+        return float(np.minimum(by_size, math.log2(len(np.unique(rows)))).sum())
 
     def _are_alike(self, first: Array, second: Array) -> NDArray[np.bool_]:
         a, b = (patterns.reshape(len(patterns), -1).astype(np.float32) for patterns in (first, second))

@@ -7,182 +7,73 @@ import numpy as np
 
 from devices.errors import DeviceError
 from devices.recording.brightness import Clipping
-from devices.recording.defects import Figures
-from devices.recording.guard import Guard, Since, Stop, change_of
+from devices.recording.flow import counted, gathered, one_ahead
 from devices.recording.inspection import is_on_purpose
-from devices.recording.probes import PAIR, probe_pattern, take
+from devices.recording.probes import probe_pattern
 from devices.recording.reader import Recording
+from devices.recording.watch import Watch
 from devices.recording.writer import Writer
 from optics.backend import Block
 from optics.bench import Bench
-from optics.rows import Array, Rows, block_rows
-from optics.validation import as_stored, checked_patterns
-from optics.witness import Witness
+from optics.rows import Rows
+from optics.validation import as_stored
 
 logger = logging.getLogger(__name__)
 
-_FADED_BELOW = 0.85  # of the usual light: between a sound laser's wandering and what stops a run
-_RELEARNT_FRAMES = 256  # from the start of a run that is resumed
 
+class Run:
+    """Exposes and stores the frames at the ``wanted`` places of a recording."""
 
-def fill(
-    bench: Bench,
-    patterns: Rows,
-    recording: Recording,
-    wanted: list[range],
-    guard: bool,
-    progress: Callable[[int], None],
-) -> None:
-    """Expose and store the frames at the ``wanted`` places."""
-    schedule = recording.schedule
-    probe = probe_pattern(patterns)
-    clipping = Clipping(recording.description)
-    watch = _Watch(bench, recording, wanted) if guard and wanted and not is_on_purpose(recording) else None
-    try:
-        with Writer(recording) as writer:
-            progress(writer.exposed)
-            for places in wanted:
-                shown = schedule.interleave(patterns, probe, places.stop)
-                for turn, block in _blocks(bench, recording, shown, schedule.turn(places.start)):
-                    stop = None
-                    if watch:
-                        block, stop = watch.vet(shown, turn, block)
-                    writer.write(turn, block)
-                    clipping.count(block.frames)
-                    exposed = max(writer.exposed, schedule.place(turn + len(block.frames)))
-                    if watch and stop:
-                        exposed = max(recording.exposed, min(exposed, watch.first_place_in_doubt(stop)))
-                    writer.acknowledge(exposed)
-                    progress(exposed)
-                    if stop:
-                        raise DeviceError(f"{stop.cause}. {recording.path} keeps its {exposed:,} sound frames")
-    finally:
-        for fault, count in watch.guard.retaken.items() if watch else ():
-            logger.warning("%s: %d taken again, because %s", recording.path, count, fault.cause)
-        if clipping.warning:
-            logger.warning("%s: %s", recording.path, clipping.warning)
-
-
-def _blocks(bench: Bench, recording: Recording, shown: Rows, turn: int) -> Iterator[tuple[int, Block]]:
-    """Frames in their stored form, each block with its first turn."""
-    for frames, timestamps in bench.stream(shown, turn, recording.series):
-        if turn + len(frames) > shown.shape[0]:
-            raise DeviceError("the backend gave more frames than it was shown patterns")
-        if len(frames):
-            yield turn, Block(as_stored(frames, recording.description.dtype), timestamps)
-        turn += len(frames)
-    if turn < shown.shape[0]:
-        raise DeviceError(f"the backend stopped after {turn} of {shown.shape[0]} frames")
-
-
-class _Watch:
-    """The guard of one run. It also compares the probes, and keeps track of which frames a stop would put in doubt."""
-
-    def __init__(self, bench: Bench, recording: Recording, wanted: list[range]) -> None:
+    def __init__(self, bench: Bench, patterns: Rows, recording: Recording, wanted: list[range], guard: bool) -> None:
         self._bench = bench
-        self._about = recording.description
-        self._schedule = recording.schedule
-        self._series = recording.series
-        self.guard = Guard(bench, self._about)
-        self._is_off = False
-        self._first_probe: Witness | None = None
-        self._probe_frames: list[Array] = []
-        self._last_good_probe = 0
-        self._shortfall = 0.0
-        self._fading_since = 0
-        self._relearn(recording, wanted)
+        self._patterns = patterns
+        self._recording = recording
+        self._wanted = wanted
+        self._clipping = Clipping(recording.description)
+        self._watch = Watch(bench, recording, wanted) if guard and wanted and not is_on_purpose(recording) else None
 
-    def _relearn(self, recording: Recording, wanted: list[range]) -> None:
-        """A resumed run is held to the frames that it began with."""
-        is_sound = np.ones(recording.exposed, bool)
-        for places in wanted:
-            is_sound[places.start : places.stop] = False
-        most = min(_RELEARNT_FRAMES, block_rows(self._about.pixels, self._about.segments))
-        rows = self._schedule.rows_at(np.flatnonzero(is_sound)[:most])
-        if rows.size:
-            patterns = take(recording.patterns, rows)
-            frames = take(recording.stored("frames"), rows)
-            figures = self.guard.screen.look(patterns, frames)
-            self.guard.screen.ignored_rows |= figures.bad_rows[-1] & figures.bad_rows[len(rows) // 2]
-            self.guard.trust(patterns, frames, figures)
-        if recording.exposed and is_sound[0] and self._schedule.interval:
-            probe = probe_pattern(recording.patterns)[None]
-            self._first_probe = Witness(probe, recording.stored("probes")[:1], self._about.modulation)
+    def complete(self, progress: Callable[[int], None]) -> None:
+        """``progress`` gets the number of frames that the file holds."""
+        probe = probe_pattern(self._patterns)
+        try:
+            with Writer(self._recording) as writer:
+                progress(writer.exposed)
+                for places in self._wanted:
+                    shown = self._recording.schedule.interleave(self._patterns, probe, places.stop)
+                    self._expose(shown, places.start, writer, progress)
+        finally:
+            self._report()
 
-    def vet(self, shown: Rows, turn: int, block: Block) -> tuple[Block, Stop | None]:
-        """The block with its spoiled frames replaced. On a stop, only the part before the first spoiled one."""
-        if self._is_off:
-            return block, None
-        count = len(block.frames)
-        patterns = checked_patterns(shown[turn : turn + count], self._about.input_shape, self._about.modulation)
-        done = 0
-        while done < count:
-            part = slice(done, min(count, done + self.guard.can_judge))
-            figures = self.guard.doubts(patterns[part], block.frames[part])
-            stop = None
-            if figures.faults.any():
-                if self._is_simulated_so(shown, turn, block, done + int(figures.faults.nonzero()[0][0])):
-                    self._is_off = True
-                    return block, None
-                block = Block(block.frames.copy(), block.timestamps.copy())  # the backend's own may be read-only
-                stop = self.guard.mend(patterns[part], Block(block.frames[part], block.timestamps[part]), figures)
-            sound = int(figures.faults.nonzero()[0][0]) if stop else part.stop - done
-            self._follow_fading(turn + done, figures, sound)
-            sound_part = slice(done, done + sound)
-            if not stop:
-                self.guard.trust(patterns[part], block.frames[part], figures)
-            stop = self._compare_probes(turn + done, patterns[sound_part], block.frames[sound_part]) or stop
-            done += sound
+    def _expose(self, shown: Rows, place: int, writer: Writer, progress: Callable[[int], None]) -> None:
+        recording = self._recording
+        turn = recording.schedule.turn(place)
+        for frames, timestamps in self._blocks(shown, turn):
+            block = Block(as_stored(frames, recording.description.dtype), timestamps)
+            block, stop = self._watch.vet(shown, turn, block) if self._watch else (block, None)
+            writer.write(turn, block)
+            turn += len(block.frames)
+            self._clipping.count(block.frames)
+
+            exposed = max(writer.exposed, recording.schedule.place(turn))
+            if self._watch and stop:
+                sound = min(exposed, self._watch.first_place_in_doubt(stop))
+                exposed = max(sound, recording.exposed)  # what an earlier run stored was checked on resuming
+            writer.acknowledge(exposed)
+            progress(exposed)
             if stop:
-                return Block(block.frames[:done], block.timestamps[:done]), stop
-        return block, None
+                raise DeviceError(f"{stop.cause}. {recording.path} keeps its {exposed:,} sound frames")
 
-    def _is_simulated_so(self, shown: Rows, turn: int, block: Block, doubted: int) -> bool:
-        """A simulator that gives the very same frame again does what its set-up asks for, be that darkness."""
-        if self._about.medium is None:
-            return False
-        again = next(self._bench.stream(shown, turn, self._series)).frames
-        return doubted < len(again) and np.array_equal(again[doubted], block.frames[doubted])
+    def _blocks(self, shown: Rows, turn: int) -> Iterator[Block]:
+        stream = self._bench.stream(shown, turn, self._recording.series)
+        blocks = gathered(counted(stream, turn, shown.shape[0]))
+        # A driver, or patterns from a file, may not bear a second thread. A rig has its own.
+        is_computed = self._recording.description.medium is not None and self._bench.keeps_time
+        return one_ahead(blocks) if is_computed and isinstance(self._patterns, np.ndarray) else blocks
 
-    def _follow_fading(self, turn: int, figures: Figures, count: int) -> None:
-        """Page's cumulative sum: fading began where the running shortfall of light was last at its lowest."""
-        if not count:
-            return
-        shortfalls = _FADED_BELOW - self.guard.brightness.share_of_usual(figures)[:count]
-        running = self._shortfall + np.cumsum(np.where(np.isnan(shortfalls), 0, shortfalls))
-        lowest = count - 1 - int(running[::-1].argmin())
-        if running[lowest] <= 0:
-            self._fading_since = self._schedule.place(turn + lowest + 1)
-        self._shortfall = float(running[-1] - min(running[lowest], 0))
-
-    def _compare_probes(self, turn: int, patterns: Array, frames: Array) -> Stop | None:
-        schedule = self._schedule
-        if schedule.probes_before(turn) == schedule.probes_before(turn + len(frames)):
-            return None
-        for number in np.flatnonzero(schedule.is_probe(turn, turn + len(frames))).tolist():
-            self._probe_frames.append(frames[number].copy())
-            if len(self._probe_frames) < PAIR:
-                continue
-            pair = Witness(patterns[[number] * PAIR], np.stack(self._probe_frames), self._about.modulation)
-            self._probe_frames.clear()
-            if stop := self._judge_probe(pair):
-                return stop
-            self._last_good_probe = schedule.place(turn + number)
-        return None
-
-    def _judge_probe(self, pair: Witness) -> Stop | None:
-        if self._first_probe is None:
-            self._first_probe = Witness(pair.patterns[:1], pair.frames[:1], pair.modulation)
-            return None
-        likeness = self._first_probe.compare(pair, self._about.black_level)
-        if change_of(likeness) is None:
-            return None
-        stop = self.guard.check_bench()
-        if stop is None and likeness.medium_below():  # the probe may be a whole block old
-            return Stop("the medium has moved, and then moved back", Since.LAST_GOOD_PROBE)
-        return stop
-
-    def first_place_in_doubt(self, stop: Stop) -> int:
-        if stop.since is Since.NOW:
-            return self._schedule.frames
-        return self._fading_since if stop.since is Since.FADING else self._last_good_probe
+    def _report(self) -> None:
+        path = self._recording.path
+        if self._watch:
+            for fault, count in self._watch.guard.retaken.items():
+                logger.warning("%s: %d frame(s) taken again, because %s", path, count, fault.cause)
+        if self._clipping.warning:
+            logger.warning("%s: %s", path, self._clipping.warning)

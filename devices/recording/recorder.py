@@ -8,7 +8,7 @@ from pathlib import Path
 
 import filelock
 
-from devices.recording.filling import fill
+from devices.recording.filling import Run
 from devices.recording.layout import Header, lay_out, patterns_crc32, require_room
 from devices.recording.probes import Schedule, shuffled_order, usual_interval
 from devices.recording.reader import Recording
@@ -91,7 +91,7 @@ def record(
                 else:
                     check_same_run(recording, patterns, series, shuffle)
                     wanted = places_to_resume(bench, recording, guard)
-                fill(bench, patterns, recording, wanted, guard, progress or (lambda count: None))
+                Run(bench, patterns, recording, wanted, guard).complete(progress or (lambda count: None))
         except ValueError:
             if is_new:
                 _remove_if_empty(path)

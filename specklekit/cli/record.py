@@ -22,7 +22,9 @@ Shuffle = Annotated[
 ]
 Guard = Annotated[
     bool,
-    typer.Option(help="Take spoiled frames again, and stop if the light or the medium is gone. Or record them as they are."),
+    typer.Option(
+        help="Take spoiled frames again, and stop if the light or the medium is gone. Or record them as they are."
+    ),
 ]
 ProbeEvery = Annotated[
     int | None, typer.Option(help="Frames between drift probes; 0 is none. [default: 500 where the medium can move]")

@@ -37,7 +37,9 @@ class Table:
 
     def light(self, patterns, matrix=None):
         flat = np.reshape(patterns, (len(patterns), 54)).astype(np.float32)
-        field = (np.exp(1j * flat) if self.modulation == "phase" else flat) @ (self.matrix if matrix is None else matrix)
+        field = (np.exp(1j * flat) if self.modulation == "phase" else flat) @ (
+            self.matrix if matrix is None else matrix
+        )
         return self.electrons * np.abs(field).reshape(-1, *self.frame_shape) ** 2
 
     def read(self, light):
@@ -131,7 +133,7 @@ def test_a_lasting_fault_stops_the_run_with_its_cause_and_it_resumes(path, kind,
     with sk.Recording(path) as run:
         assert run.exposed == (500 if kind == "moved" else 616)  # four of the exposures were probes
     assert wrong_frames(path, table) == []
-    with pytest.raises((ValueError, sk.DeviceError), match="light|medium|camera"):
+    with pytest.raises((ValueError, sk.DeviceError), match=r"light|medium|camera"):
         sk.record(table, half_lit(1100), path, resume=True)
     assert sk.record(Table(), half_lit(1100), path, resume=True) == 1100 - run.exposed
     assert wrong_frames(path, table) == []

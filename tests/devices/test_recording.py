@@ -281,7 +281,7 @@ def test_truncated_foreign_and_newer_files_are_refused(path):
     h5py.File(foreign, "w").close()
     with h5py.File(shutil.copy(path, newer), "r+") as file:
         file.attrs["format_version"] = 3
-    for bad, message in ((cut, "truncated"), (foreign, "not a whole specklekit recording"), (newer, "upgrade")):
+    for bad, message in ((cut, "truncated"), (foreign, "a file of arrays"), (newer, "upgrade")):
         with pytest.raises(ValueError, match=message):
             sk.open_backend(bad)
 
