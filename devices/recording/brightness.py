@@ -17,6 +17,7 @@ CLIPPED_SHARE = 0.01
 _GROUPS_AN_OCTAVE = 4  # so that the energies in a group differ by under 19 %
 _GROUPS = 24 * _GROUPS_AN_OCTAVE  # down to one lit segment in 16 million. The last group is that of no light
 _LEARNT_FRAMES = 256  # of each group. Later ones are not learnt from, or a slow fade would become the norm
+_USUAL_FRAMES = 32  # the first of those, whose median is the usual light
 _DIM_BELOW = 0.75  # of the usual light: five times a poor laser's flicker
 _DIM_BELOW_IN_SPREAD = 0.5  # the spread of one speckle varies more than its mean
 _RARE_SHARE = 0.005  # patterns that are rightly dim lower the limit once they are commoner than this
@@ -78,7 +79,7 @@ class Brightness:
 
     def _sum_up(self, group: int) -> None:
         known = self._known[group]
-        usual = np.median(known[:_LEARNT_FRAMES], axis=0)
+        usual = np.median(known[:_USUAL_FRAMES], axis=0)
         rare = min(int(_RARE_SHARE * self._seen[group]), len(known) - 1)
         dimmest = np.partition(known, rare, axis=0)[rare]
         self._usual[group] = usual
