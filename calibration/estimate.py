@@ -1,11 +1,14 @@
-"""What either method of measuring a matrix delivers."""
+"""What each method of measuring a matrix delivers."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from optics.description import Modulation
+from optics.patterns import phasors
 from optics.rows import Array
+
+_REAL = 1e-5  # the float32 sine of a multiple of π is under this
 
 
 class Estimate(NamedTuple):
@@ -13,10 +16,21 @@ class Estimate(NamedTuple):
 
     matrix: Array
     reference: Array
+    background: Array
     error: Array
     """A random matrix with the statistics of the error in ``matrix``."""
     method: str
-    background: Array | None = None
+    conjugation_open: bool = False
+    """Only real fields were shown, which cannot tell a row from its conjugate."""
+
+    def predict(self, shown: Array) -> Array:
+        """The counts above black for these fields on the SLM, (n, pixels)."""
+        field = shown @ self.matrix.T + self.reference
+        return np.asarray(power(field) + self.background)
+
+
+def power(field: Array) -> Array:
+    return np.asarray(np.square(field.real) + np.square(field.imag))
 
 
 def fields(patterns: Array, modulation: Modulation) -> Array:
@@ -24,5 +38,5 @@ def fields(patterns: Array, modulation: Modulation) -> Array:
     flat = np.asarray(patterns, np.float32).reshape(len(patterns), -1)
     if modulation != "phase":
         return flat
-    cosine, sine = np.cos(flat), np.sin(flat)
-    return np.asarray(cosine + 1j * sine if np.abs(sine).max(initial=0) > 1e-5 else cosine)
+    field = phasors(flat)
+    return field if np.abs(field.imag).max(initial=0) > _REAL else field.real

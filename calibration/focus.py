@@ -1,65 +1,249 @@
 """Focusing through the medium, and the enhancement beside theory."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from calibration import causes
+from calibration.causes import cause
+from calibration.estimate import fields, power
 from calibration.matrix import MatrixReport
-from calibration.report import Report
+from calibration.matrix.focusing import Targets
+from calibration.matrix.measure import typical_patterns
+from calibration.matrix.unseen import Trial, envelope_of
+from calibration.report import NotApplicable, Report
+from calibration.shots import Shots
 from optics.backend import Backend
-from optics.bench import describe
+from optics.bench import Bench
 from optics.rows import Array
-from optics.transitional import adjustable, exposed
 
-_FRAMES = 16
-_AROUND = 4  # pixels each way, over which the background is taken
+_FRAMES = 16  # of the focus, and of random patterns in each of two passes
+_AROUND = 4  # pixels each way, over which the mean light is taken
+_FILLS = 0.6, 0.2, 0.05  # of the range of counts, for the brightest focus. A noisy row promises less than it gives
+_STILL_HOLDS = 0.9  # of the matrix's own prediction, as a share of what the noise allows
+_LEAST_OF_THEORY = 0.5
+_LEAST_OF_EXPECTED = 0.7
+_EVEN_BEAM = 0.75  # of the enhancement that an even beam would give
 
 
 @dataclass(frozen=True, eq=False)
 class FocusReport(Report):
+    """A focus on one pixel or several. On a failed matrix nothing is shown, and what was not measured is None.
+
+    Attributes
+    ----------
+    pixel
+        (row, column) of the focus, or of the first of several.
+    enhancement
+        The SLM's light in the focus over its mean light around there for random patterns. For several, their sum.
+    theory
+        The same for a Gaussian medium behind an evenly lit, perfect SLM.
+    pattern
+        What was shown, of the SLM's shape.
+    frame
+        What the camera saw, in counts.
+    pixels, weights, enhancements, theories
+        For each focus: its (row, column), its share of the light, and its own two figures.
+    """
+
     pixel: tuple[int, int]
-    enhancement: float
-    """The SLM's light in the focus over its mean light around there for random patterns of the same kind."""
+    enhancement: float | None
     theory: float
-    pattern: Array = field(repr=False)
-    frame: Array = field(repr=False)
+    pattern: Array | None = field(default=None, repr=False)
+    frame: Array | None = field(default=None, repr=False)
+    pixels: tuple[tuple[int, int], ...] = ()
+    weights: tuple[float, ...] = ()
+    enhancements: tuple[float, ...] | None = None
+    theories: tuple[float, ...] = ()
 
 
 def theoretical_enhancement(segments: int, modulation: str, levels: int | None = None) -> float:
+    """Of one focus. Several share all of it but the 1, which is the speckle that each has anyway."""
     if modulation != "phase":
         return 1 + (segments / 2 - 1) / math.pi
-    return 1 + math.pi / 4 * (segments - 1) * float(np.sinc(1 / levels) if levels else 1) ** 2
+    coarseness = float(np.sinc(1 / levels)) ** 2 if levels else 1.0
+    return 1 + math.pi / 4 * (segments - 1) * coarseness
 
 
-def measure_focus(backend: Backend, matrix: MatrixReport, pixel: int | tuple[int, int] | None = None) -> FocusReport:
-    """Show the matrix's pattern for a pixel, by default the centre, at an exposure short enough not to clip."""
-    about = describe(backend)
-    number = matrix.pixel_number((about.frame_shape[0] // 2, about.frame_shape[1] // 2) if pixel is None else pixel)
-    pattern, row, phase = matrix.focus(number), matrix.matrix[number], matrix.modulation == "phase"
-    # Turning the whole pattern by π cancels the static light's cross term. Without phase, the dark frame tells it.
-    shown = np.stack([pattern, pattern + math.pi if phase else 0 * pattern]).repeat(_FRAMES, axis=0)
-    control, seconds, room = backend, None, (about.saturation or math.inf) - about.black_level
-    if adjustable(control) and matrix.exposure_s:
-        predicted = max(float(matrix.predict(pattern[None]).flat[number]), 1e-30)
-        seconds = float(np.clip(matrix.exposure_s * 0.6 * room / predicted, *control.exposure_range_s))
-    with exposed(backend, seconds):
-        frames, actual_s = backend.acquire(shown), describe(backend).exposure_s
-    light = np.subtract(frames, about.black_level, dtype=float).reshape(2, _FRAMES, -1)
-    scale = matrix.exposure_s / actual_s if matrix.exposure_s and actual_s else 1.0
-    focused, other = light[:, :, number].mean(axis=1) * scale - matrix.background[number]
-    position = divmod(number, about.frame_shape[1])
-    powers = np.square(np.linalg.norm(matrix.matrix, axis=1)).reshape(about.frame_shape)
-    power = float(np.median(powers[tuple(slice(max(0, at - _AROUND), at + _AROUND + 1) for at in position)]))
-    if phase:
-        own = (focused + other) / 2 - abs(matrix.reference[number]) ** 2
-    else:
-        own, power = (math.sqrt(max(focused, 0)) - math.sqrt(max(other, 0))) ** 2, power * float(pattern.mean())
-    enhancement = float(own / power) if power > 0 else 0.0
-    theory = theoretical_enhancement(len(row), matrix.modulation, matrix.levels)
-    causes = [
-        (light[:, :, number].max() >= room, "the focus clips, so it is brighter than this: attenuate the laser"),
-        (enhancement < 0.5 * theory, "under half of theory: suspect drift, several modes, or the SLM's grey table"),
-    ]
-    reasons = tuple(text for applies, text in causes if applies)
-    return FocusReport(position, enhancement, theory, pattern, frames[0].copy(), causes=reasons)
+def measure_focus(
+    backend: Backend, matrix: MatrixReport, pixel: ArrayLike | None = None, weights: ArrayLike | None = None
+) -> FocusReport:
+    """Show the matrix's pattern for one pixel or several, at an exposure short enough not to clip.
+
+    Parameters
+    ----------
+    backend
+        The live bench on which the matrix was measured.
+    matrix
+        From `measure_matrix` or `load_calibration`. If it failed, the focus fails with its causes.
+    pixel
+        (row, column), or a list of those. By default the centre.
+    weights
+        For several pixels: how bright each should be, relative to the others. By default all alike.
+
+    Returns
+    -------
+    FocusReport
+
+    Examples
+    --------
+    >>> import specklekit as sk
+    >>> bench = sk.open_backend({"slm": {"shape": [8, 16], "modulation": "phase"}, "camera": {"shape": [16, 16]}})
+    >>> report = sk.measure_focus(bench, sk.measure_matrix(bench), [(4, 4), (10, 12)], weights=[2, 1])
+    >>> report.passed, [round(theory) for theory in report.theories]
+    (True, [67, 34])
+    """
+    bench = Bench.of(backend)
+    _require_fitting(bench, matrix)
+    pixel = _central_pixel(matrix) if pixel is None else pixel
+    targets = Targets.of(pixel, weights, matrix.frame_shape)
+    planned = _planned(matrix, targets)
+    if not matrix.passed:
+        return dataclasses.replace(planned, causes=matrix.causes, notes=("no focus: the matrix failed",))
+    for place, number in zip(planned.pixels, targets.numbers, strict=True):
+        if not matrix.matrix[number].any():
+            raise ValueError(f"the pixel {place} is bad, and was left out of the matrix: choose another")
+
+    ceiling = matrix.ceiling or bench.describe().saturation
+    brightness, stale = _bench_now(Shots(bench, matrix.exposure_s, ceiling), matrix)
+    if stale:
+        return dataclasses.replace(planned, causes=stale, notes=("no focus: the matrix no longer holds",))
+
+    pattern = matrix.focus(pixel, weights)
+    light, frame, clipped = _show(Shots(bench, matrix.exposure_s, ceiling), matrix, pattern, targets, brightness)
+    shown = dataclasses.replace(planned, pattern=pattern, frame=frame)
+    if clipped:
+        return dataclasses.replace(shown, causes=clipped, notes=("no enhancement: the focus clipped",))
+
+    enhancements = _enhancements(matrix, pattern, targets, light)
+    expected = _enhancements(matrix, pattern, targets, matrix.predict(pattern[None]).ravel()[targets.numbers])
+    return dataclasses.replace(
+        shown,
+        enhancement=float(enhancements.sum()),
+        enhancements=tuple(enhancements.tolist()),
+        causes=_weak_focus(matrix, float(enhancements.sum()), float(expected.sum()), planned.theory),
+    )
+
+
+def _require_fitting(bench: Bench, matrix: MatrixReport) -> None:
+    if bench.recording:
+        raise NotApplicable("focusing needs a live bench: a recording cannot show a new pattern")
+    made_for = matrix.modulation, tuple(matrix.input_shape), tuple(matrix.frame_shape)
+    present = bench.modulation, tuple(bench.input_shape), tuple(bench.frame_shape)
+    if made_for != present:
+        raise ValueError(f"the matrix's modulation, SLM and frame are {made_for}, but the bench's are {present}")
+
+
+def _central_pixel(matrix: MatrixReport) -> int:
+    """The centre, or the nearest pixel to it that has a row."""
+    rows, columns = matrix.frame_shape
+    down, across = np.indices(matrix.frame_shape)
+    distances = np.hypot(down - rows // 2, across - columns // 2).ravel()
+    return int(np.argmin(distances + (rows + columns) * ~matrix.matrix.any(axis=1)))
+
+
+def _planned(matrix: MatrixReport, targets: Targets) -> FocusReport:
+    """What is known before anything is shown."""
+    places = tuple(divmod(number, matrix.frame_shape[1]) for number in targets.numbers.tolist())
+    single = theoretical_enhancement(matrix.matrix.shape[1], matrix.modulation, matrix.levels)
+    theories = 1 + targets.shares * (single - 1)
+    return FocusReport(
+        pixel=places[0],
+        enhancement=None,
+        theory=float(theories.sum()),
+        pixels=places,
+        weights=tuple(targets.shares.tolist()),
+        theories=tuple(theories.tolist()),
+    )
+
+
+def _bench_now(shots: Shots, matrix: MatrixReport) -> tuple[float, tuple[str, ...]]:
+    """Its light over what the matrix expects, and the cause if the matrix no longer predicts it."""
+    patterns = typical_patterns(shots.bench, matrix.levels, _FRAMES)
+    light = shots.light(np.concatenate([patterns, patterns])).reshape(2, _FRAMES, -1)
+    predicted = matrix.predict(patterns).reshape(_FRAMES, -1)
+    have_rows = np.asarray(matrix.matrix.any(axis=1))
+    trial = Trial(light - matrix.background, predicted - matrix.background).of_pixels(have_rows)
+    brightness = float(np.median(trial.light.sum(axis=2)) / np.median(trial.predicted.sum(axis=1)))
+    if brightness < 0.1:
+        evidence = f"the bench has {max(brightness, 0):.0%} of the light that it had when the matrix was measured"
+        return brightness, (cause(causes.TOO_DIM, evidence, "check the laser"),)
+
+    trial = Trial(trial.light / brightness, trial.predicted)
+    trial = trial.without_patterns(trial.bad_patterns())
+    at_first = matrix.prediction / (matrix.prediction_limit or 1)
+    if trial.prediction >= _STILL_HOLDS * at_first * (trial.limit or 1):
+        return brightness, ()
+    evidence = f"the matrix predicted random patterns at {matrix.prediction:.2f}, and now at {trial.prediction:.2f}"
+    return brightness, (cause(causes.DRIFT, evidence, "measure the matrix again, and keep the bench still"),)
+
+
+def _show(
+    shots: Shots, matrix: MatrixReport, pattern: Array, targets: Targets, brightness: float
+) -> tuple[Array, Array, tuple[str, ...]]:
+    """Each focus's light as it would be at the matrix's exposure and power; a frame; and the cause if it clipped."""
+    bench = shots.bench
+    usual_s = shots.exposure_s
+    peak = brightness * float(matrix.predict(pattern[None]).ravel()[targets.numbers].max())
+    for fill in _FILLS:
+        if usual_s:
+            shots.exposure_s = float(np.clip(usual_s * fill * shots.room / peak, *bench.exposure_range_s))
+        frames = shots.counts(pattern[None].repeat(_FRAMES, axis=0))
+        clips = frames[:, targets.numbers].max() >= shots.ceiling
+        if not (clips and usual_s):
+            break
+    actual_s = bench.describe(shots.exposure_s).exposure_s
+    shortening = usual_s / actual_s if usual_s and actual_s else 1.0
+
+    counts = np.median(frames[:, targets.numbers], axis=0)  # which a bad frame does not move
+    typical = frames[np.argsort(frames[:, targets.numbers[0]])[_FRAMES // 2]].reshape(bench.frame_shape).copy()
+    background = matrix.background[targets.numbers]
+    light = ((counts - bench.black_level) * shortening - background) / brightness + background
+    if not clips:
+        return light, typical, ()
+    evidence = f"the focus clips at {shots.ceiling:g} counts"
+    return light, typical, (cause(causes.SATURATED, evidence, "attenuate the laser, and measure the matrix again"),)
+
+
+def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light: Array) -> Array:
+    """``light`` is what each focus holds, in counts. The static light is no merit of the SLM's, and is taken out."""
+    background = matrix.background[targets.numbers]
+    own_direction = np.exp(1j * np.angle(matrix.matrix[targets.numbers] @ fields(pattern[None], matrix.modulation)[0]))
+    static = matrix.reference[targets.numbers] / own_direction
+    own = np.sqrt((light - background - static.imag**2).clip(0)) - static.real  # solves |own + static|² = light
+
+    usual = _usual_light(matrix, targets.numbers)
+    if matrix.modulation != "phase":
+        return np.asarray(own**2 / (usual * max(float(pattern.mean()), 1 / pattern.size)))
+    # A phase SLM is never dark, so light that does not interfere cannot be told from its own, and counts as such.
+    return np.asarray((own**2 + background) / (usual + background))
+
+
+def _usual_light(matrix: MatrixReport, numbers: Array) -> Array:
+    """What pixels near each of these get from all segments at random phases, with the halo's slope allowed for."""
+    powers = np.square(np.linalg.norm(matrix.matrix, axis=1)).reshape(matrix.frame_shape)
+    good = powers > 0
+    halo = np.ones(matrix.frame_shape)
+    halo[good] = envelope_of(powers[good], good)
+
+    usual = []
+    for down, across in zip(*np.unravel_index(numbers, matrix.frame_shape), strict=True):
+        near = np.s_[max(0, down - _AROUND) : down + _AROUND + 1, max(0, across - _AROUND) : across + _AROUND + 1]
+        usual.append(halo[down, across] * np.median((powers[near] / halo[near])[good[near]]))
+    return np.array(usual)
+
+
+def _weak_focus(matrix: MatrixReport, measured: float, expected: float, theory: float) -> tuple[str, ...]:
+    """A pixel may be dim by chance, as the matrix knows. That is no fault of the bench."""
+    if measured < _LEAST_OF_EXPECTED * expected:
+        evidence = f"the focus has {measured / expected:.0%} of the light that the matrix expects"
+        return (cause("weak focus", evidence, "run `specklekit doctor`, and measure the matrix again"),)
+    amplitudes = np.sqrt(power(matrix.matrix).sum(axis=0))
+    evenness = float(amplitudes.mean() ** 2 / np.square(amplitudes).mean())
+    if measured < _LEAST_OF_THEORY * theory and evenness < _EVEN_BEAM:
+        evidence = f"the beam lights the SLM so unevenly that it allows {evenness:.0%} of the enhancement"
+        return (cause(causes.UNEVEN_BEAM, evidence, "widen the beam, or use only the segments that it covers"),)
+    return ()

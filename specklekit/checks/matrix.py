@@ -1,23 +1,23 @@
 """The transmission matrix."""
 
-from typing import TYPE_CHECKING
-
 from calibration.matrix import MatrixReport, measure_matrix
 from optics.description import EXPOSURE, GEOMETRY, MEDIUM, MODULATOR, SENSOR
 from specklekit.checks import matrix_spectrum
-from specklekit.checks.record import Check, shown
-from specklekit.checks.views import plot
+from specklekit.checks.record import Check, Inspection, shown
 from specklekit.reports.page import Table
 
-if TYPE_CHECKING:
-    pass
+
+def _measure(inspection: Inspection) -> MatrixReport:
+    return measure_matrix(inspection.bench, progress=inspection.progress)
 
 
 def _table(report: MatrixReport) -> Table:
+    rows = [("method", report.method), *matrix_spectrum.table(report.spectrum)]
+    if report.real_condition_number is not None:
+        rows.append(("among real patterns", f"condition number {report.real_condition_number:.4g}"))
     limit = shown(report.prediction_limit, " (the noise allows {:.4f})", "")
     return [
-        ("method", report.method),
-        *matrix_spectrum.CHECK.table(report.spectrum),
+        *rows,
         ("unseen patterns", f"correlation {report.prediction:.4f}{limit}"),
         ("undetermined", report.undetermined),
     ]
@@ -27,9 +27,9 @@ CHECK = Check(
     name="matrix",
     title="Matrix",
     report=MatrixReport,
-    measure=lambda inspection: measure_matrix(inspection.bench),
+    measure=_measure,
     table=_table,
-    figure=lambda report: plot(report.spectrum),
-    caption="Eigenvalues of the matrix, against the law for a Gaussian medium.",
+    figure=lambda report: matrix_spectrum.draw(report.spectrum),
+    caption=matrix_spectrum.CHECK.caption,
     depends_on=GEOMETRY + MODULATOR + SENSOR + EXPOSURE + MEDIUM,
 )

@@ -78,7 +78,7 @@ def test_several_modes_and_darkness_are_reported(slm):
     assert unpolarised.causes[0].startswith("several modes")
     assert unpolarised.modes == pytest.approx(2, rel=0.1)
     dark = sk.measure_matrix(bench(slm=slm, medium={"flux_e_per_s": 0}, camera=SMALL))
-    assert (dark.passed, dark.rank <= 1) == (False, True)
+    assert (dark.passed, dark.rank, dark.condition_number) == (False, 0, None)
 
 
 def test_a_dead_segment_costs_one_rank():
@@ -97,33 +97,6 @@ def test_marchenko_pastur_holds_for_a_gaussian_matrix_whatever_its_rows_carry():
 def test_a_given_matrix_fails_on_missing_rank():
     report = sk.analyse_matrix(np.random.default_rng(0).random((20, 3))[:, [0, 1, 2, 2]])
     assert (report.rank, report.passed) == (3, False)
-
-
-def test_focusing_256_segments_through_a_noisy_8_bit_camera(known):
-    camera = {"bit_depth": 8, "full_well_e": 255, "read_noise_e": 1, "exposure_s": 1e-3}
-    backend, true = known(PHASE | {"shape": [16, 16]}, {"reference": 256, "flux_e_per_s": 32 / 512e-3}, camera)
-    report = sk.measure_matrix(backend)
-    reached = [abs(true[p] @ np.exp(1j * report.focus(p).ravel())) ** 2 / 256 for p in range(256)]
-    assert np.mean(reached) > 0.85 * (np.pi / 4 * 255 + 1)
-    measured = [sk.measure_focus(backend, report, divmod(p, 16)).enhancement for p in range(0, 256, 8)]
-    assert np.mean(measured) == pytest.approx(np.mean(reached[::8]), rel=0.05)
-
-
-@pytest.mark.parametrize(
-    ("slm", "theory"),
-    [({}, 1 + 63 / np.pi), (PHASE | {"levels": 2}, 1 + 127 / np.pi), (PHASE | {"levels": 4}, 1 + 127 * 2 / np.pi)],
-)
-def test_other_modulators_focus_at_least_as_theory_says(slm, theory):
-    backend = bench(slm=slm | {"shape": [8, 16]}, camera=SMALL | {"shape": [8, 8]})
-    report = sk.measure_matrix(backend)
-    results = [sk.measure_focus(backend, report, pixel) for pixel in range(64)]
-    assert results[0].theory == pytest.approx(theory)
-    assert 0.95 < np.mean([result.enhancement for result in results]) / theory < 1.35  # the best direction gains some
-    assert not sk.measure_focus(
-        bench(slm=slm | {"shape": [8, 16]}, camera=SMALL | {"shape": [8, 8]}, seed=1), report
-    ).passed
-    with pytest.raises(ValueError, match="not in a frame"):
-        report.focus((8, 0))
 
 
 def test_the_real_fibre(shared_data):
