@@ -35,11 +35,14 @@ class Outlook:
         How many times better than its limit the check's figure is. None if the check cannot run, or has no figure.
     cause
         Why it would fail, or cannot run. None if it would pass.
+    runs
+        Whether the check can be made on this bench at all.
     """
 
     passed: bool
     margin: float | None
     cause: str | None
+    runs: bool = True
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,9 @@ class Rehearsal:
         """The smaller margin. That of a failed check counts as 1 at most, and a gate's shrinks with its rank."""
         margins = []
         for outlook, share in ((self.gate, self.rank_share), (self.matrix, 1.0)):
-            if outlook.margin is not None:
-                margins.append(outlook.margin if outlook.passed else min(outlook.margin, 1.0) * share)
+            margin = outlook.margin or 0.0
+            if outlook.runs:
+                margins.append(margin if outlook.passed else min(margin, 1.0) * share)
         return min(margins, default=0.0)
 
 
@@ -112,8 +116,9 @@ def rehearse(content: Content, settle_s: float) -> Rehearsal:
     try:
         report = largest_gate(simulator)
     except ValueError as refusal:  # the SLM is too small for it, say
-        return Rehearsal(Outlook(False, None, str(refusal)), matrix, None, 0.0)
-    gate = Outlook(report.passed, report.margin or 0.0, next(iter(report.causes), None))
+        return Rehearsal(Outlook(False, None, str(refusal), runs=False), matrix, None, 0.0)
+    gate = Outlook(report.passed, report.margin, next(iter(report.causes), None))
+    assert report.alphabet is not None  # only the gate of a recording can lack one
     pace = _pace(simulator, report.alphabet, report.exposure_s or simulator.effective_exposure_s, settle_s)
     return Rehearsal(gate, matrix, pace, min((report.rank or 0) / report.expected_rank, 1.0))
 
@@ -126,21 +131,17 @@ def _matrix_outlook(content: Content, simulator: Simulator) -> Outlook:
     try:
         report = measure_matrix(patch)
     except ValueError as refusal:  # it is too large, say
-        return Outlook(False, None, str(refusal))
-    return Outlook(report.passed, MARGIN(report), next(iter(report.causes), None))
+        return Outlook(False, None, str(refusal), runs=False)
+    return Outlook(report.passed, report.margin, next(iter(report.causes), None))
 
 
 def _pace(simulator: Simulator, alphabet: int, exposure_s: float, settle_s: float) -> Pace:
     patterns = gate_patterns(simulator, alphabet=alphabet)
     sample = spread(patterns, _PATTERNS_FOR_THE_LIGHT)
     drive = simulator.slm.drive(sample, None, np.uint64(0), 0)
-    lit_segments = np.median(np.sum(np.abs(simulator.slm.coupling().fields(drive)) ** 2, axis=1))  # a few are dark
+    lit_segments = np.median(np.sum(np.abs(simulator.slm.coupling().fields(drive)) ** 2, axis=1))  # some are probes
     medium = simulator.medium
     electrons_per_s = (lit_segments + medium.reference) * medium.flux_e_per_s + medium.background_e_per_s
     period_s = simulator.period_s(exposure_s) + settle_s
     frames = patterns.shape[0]
     return Pace(exposure_s, float(electrons_per_s * exposure_s), 1 / period_s, frames, frames * period_s)
-
-
-def MARGIN(r):
-    return getattr(r, "margin", None) or 0.05 / max(1 - r.prediction / (r.prediction_limit or 1), 1e-3)

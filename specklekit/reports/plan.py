@@ -49,8 +49,10 @@ def plan_advice(plan: Plan) -> str:
 
 
 def _verdict(outlook: Outlook) -> str:
-    if outlook.margin is None:
+    if not outlook.runs:
         return "cannot run"
+    if outlook.margin is None:
+        return "would pass" if outlook.passed else "would fail"
     if outlook.passed:
         return f"would pass with a margin of {outlook.margin:.2f}"
     return f"would fail {'despite' if outlook.margin > 1 else 'with'} a margin of {outlook.margin:.2f}"
@@ -85,7 +87,7 @@ def _draw_margins(axes: "Axes", plan: Plan) -> None:
         ("matrix", ORANGE, {point.iris_m * 1e3: point.result.matrix for point in plan.irises}),
     )
     for name, colour, outlooks in curves:
-        margins = {iris: max(one.margin, _LEAST_MARGIN) for iris, one in outlooks.items() if one.margin is not None}
+        margins = {iris: max(one.margin or 0, _LEAST_MARGIN) for iris, one in outlooks.items() if one.runs}
         failed = {iris: margin for iris, margin in margins.items() if not outlooks[iris].passed}
         axes.plot(list(margins), list(margins.values()), "o-", color=colour, label=name)
         axes.plot(list(failed), list(failed.values()), "o", color=colour, markerfacecolor="white")

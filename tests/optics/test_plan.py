@@ -128,7 +128,7 @@ def test_the_advice_mends_the_bench(keys, action):
 
 def test_a_plan_says_why_a_check_cannot_run():
     plan = plan_bench(changed(SMALL, {"slm.shape": [1, 1]}), compare=False)
-    assert (plan.gate.passed, plan.gate.margin, plan.pace) == (False, None, None)
+    assert (plan.gate.runs, plan.gate.passed, plan.gate.margin, plan.pace) == (False, False, None, None)
     assert plan.gate.cause
 
 
