@@ -1,10 +1,17 @@
-"""An OpenMV Cam that captures on request, with fixed exposure and gain."""
+"""An OpenMV Cam that captures on request, with fixed exposure and gain.
+
+The host sees every sensor as 640 x 480 pixels of raw counts. Of a larger one, these are the middle ones, unscaled.
+"""
 
 import json
 import struct
 from typing import Any
 
 from devices.boards.packets import CONFIGURE, EXPOSE, EXPOSURE, READ
+
+_OV5640 = 0x56
+_PAG7936 = 0x7936
+_PAG7936_MARGIN = (320, 160)  # around the middle 640 x 480 of its 1280 x 800
 
 
 class Sensor:
@@ -14,16 +21,17 @@ class Sensor:
         try:
             import csi as module
 
-            self.device, self.old = module.CSI(), False
-        except ImportError:
+            self.device = module.CSI()
+            self.old = False
+        except (ImportError, AttributeError):  # in firmware 4.6 and 4.7, csi is only another name for sensor
             import sensor as module
 
-            self.device, self.old = module, True
-        self.window, self.image = tuple(settings["window"]), None
+            self.device = module
+            self.old = True
+        self.image: Any = None
         self.device.reset()
-        self.setter("pixformat")(module.GRAYSCALE)
-        self.setter("framesize")(module.VGA)  # smaller sizes are binned, which averages the speckle away
-        self.setter("windowing" if self.old else "window")(self.window)
+        self.choose_format(module)
+        self.choose_window(module, *settings["window"])
         self.setter("auto_gain")(False, gain_db=settings["gain_db"])
         try:
             self.device.ioctl(module.IOCTL_SET_TRIGGERED_MODE, True)
@@ -38,6 +46,29 @@ class Sensor:
     def reading(self, name: str) -> Any:
         return getattr(self.device, "get_" + name if self.old else name)()
 
+    def choose_format(self, module: Any) -> None:
+        """A colour sensor's grey has been through gamma and white balance, and its raw mosaic has not."""
+        try:
+            self.setter("pixformat")(module.BAYER)
+        except Exception:  # a grey sensor, which is linear
+            self.setter("pixformat")(module.GRAYSCALE)
+        else:
+            self.setter("auto_whitebal")(False)
+
+    def choose_window(self, module: Any, x: int, y: int, width: int, height: int) -> None:
+        """A frame size below the sensor's own is binned or scaled, which averages the speckle away."""
+        chip = self.reading("id" if self.old else "cid")
+        if chip == _PAG7936:
+            self.setter("framesize")(module.HD)
+            x += _PAG7936_MARGIN[0]
+            y += _PAG7936_MARGIN[1]
+        else:
+            self.setter("framesize")(module.VGA)
+        if chip == _OV5640:
+            self.device.ioctl(module.IOCTL_SET_READOUT_WINDOW, (640, 480))
+        self.setter("windowing" if self.old else "window")((x, y, width, height))
+        self.size = (width, height)
+
     def expose(self) -> None:
         self.image = None
         if not self.triggered:  # the frame that a running sensor gives next may have begun too early
@@ -45,10 +76,9 @@ class Sensor:
         self.image = self.device.snapshot()
 
     def pixels(self) -> Any:
-        image: Any = self.image
-        if (image.width(), image.height()) != self.window[2:]:
+        if (self.image.width(), self.image.height()) != self.size:
             raise ValueError("the sensor cannot crop to this size")
-        return memoryview(image.bytearray())
+        return memoryview(self.image.bytearray())
 
 
 _state: dict[str, Sensor] = {}

@@ -1,12 +1,12 @@
 """The loop that a board runs: read a request, carry it out once, answer as often as it is asked."""
 
 import sys
-import time
 from collections.abc import Callable
+from time import ticks_diff, ticks_ms  # type: ignore[attr-defined]
 
 import micropython
 
-from devices.boards.packets import CTRL_C, DONE, END, FAILED, GARBLED, QUIT, READY, decode, encode
+from devices.boards.packets import CTRL_C, DONE, END, FAILED, GARBLED, PART, QUIT, READY, WHOLE, decode, encode
 
 _PAUSE_MS = 300  # a packet that stalls for this long came from a host that has died
 _LONGEST = 65536
@@ -17,12 +17,15 @@ def _receive() -> bytes | None:
 
     Ctrl-C counts only after a pause, since a damaged packet may begin with the same two bytes.
     """
-    data, paused, last = bytearray(), False, time.ticks_ms()  # type: ignore[attr-defined]
+    data = bytearray()
+    paused = False
+    last = ticks_ms()
     while True:
         byte = sys.stdin.buffer.read(1)
-        now = time.ticks_ms()  # type: ignore[attr-defined]
-        if not 0 <= time.ticks_diff(now, last) <= _PAUSE_MS:  # type: ignore[attr-defined]  # ticks wrap after days
-            data, paused = bytearray(), True
+        now = ticks_ms()
+        if not 0 <= ticks_diff(now, last) <= _PAUSE_MS:  # ticks wrap after days
+            data = bytearray()
+            paused = True
         elif len(data) > _LONGEST:
             data = bytearray()
         if byte == END:
@@ -38,10 +41,23 @@ def _send(kind: int, sequence: int, payload: bytes) -> None:
         sys.stdout.buffer.write(piece)
 
 
+def _carry_out(handle: Callable[[int, bytes], bytes], parts: list[bytes], kind: int, payload: bytes) -> bytes:
+    """A long request comes as numbered parts, and then as a WHOLE that holds only its kind."""
+    if kind == PART:
+        parts[payload[0] | payload[1] << 8 :] = [payload[2:]]  # so part 0 drops whatever an earlier request left
+        return b""
+    if kind == WHOLE:
+        kind = payload[0]
+        payload = b"".join(parts)
+        parts.clear()
+    return handle(kind, payload)
+
+
 def serve(handle: Callable[[int, bytes], bytes]) -> None:
     micropython.kbd_intr(-1)  # or a byte 03 in a packet would stop the script
     try:
         sys.stdout.buffer.write(READY)
+        parts: list[bytes] = []
         answer = (DONE, -1, b"")
         while (stuffed := _receive()) is not None:
             request = decode(stuffed)
@@ -53,7 +69,7 @@ def serve(handle: Callable[[int, bytes], bytes]) -> None:
                 continue
             if sequence != answer[1]:  # a repeat must not expose again: the pattern may have moved on
                 try:
-                    answer = (DONE, sequence, handle(kind, payload))
+                    answer = (DONE, sequence, _carry_out(handle, parts, kind, payload))
                 except Exception as error:
                     answer = (FAILED, sequence, repr(error).encode())
             _send(*answer)

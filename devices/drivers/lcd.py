@@ -1,20 +1,35 @@
 """An ST7735R or PCD8544 panel on a MicroPython board."""
 
-from typing import Annotated, Literal, Self
+import math
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from devices.boards.packets import SHOW
 from devices.link.board import Board, Serial
-from devices.rig.interfaces import Grid, SLMSettings
+from devices.rig.grid import Grid
+from devices.rig.settings import SLMSettings
 from optics.rows import Array
 from optics.settings import Settings
 
 Pin = int | Annotated[str, Field(max_length=32)]
 
-PANELS = {"st7735r": ((160, 128), 32, 12_000_000), "pcd8544": ((48, 84), 2, 1_000_000)}
-"""Shape, grey levels and the vendor's SPI clock."""
+
+class PanelModel(NamedTuple):
+    shape: tuple[int, int]
+    levels: int
+    spi_hz: int
+    """The vendor's clock."""
+    bits_per_pixel: int
+
+
+PANELS = {
+    "st7735r": PanelModel(shape=(160, 128), levels=32, spi_hz=12_000_000, bits_per_pixel=16),
+    "pcd8544": PanelModel(shape=(48, 84), levels=2, spi_hz=1_000_000, bits_per_pixel=1),
+}
+
+_SEGMENT_S = 5e-4  # allowed to the board's interpreter. A Raspberry Pi Pico takes half of this
 
 
 class Pins(Settings):
@@ -39,12 +54,12 @@ class LcdSettings(SLMSettings, Serial):
 
     @model_validator(mode="after")
     def _panel_can(self) -> Self:
-        shape, levels, _ = PANELS[self.panel]
-        if self.modulation == "phase" or (self.modulation == "amplitude" and levels == 2):
+        model = PANELS[self.panel]
+        if self.modulation == "phase" or (self.modulation == "amplitude" and model.levels == 2):
             raise ValueError(f"the {self.panel} panel cannot show {self.modulation} patterns")
-        if len(self.greys(levels)) > 256:
+        if len(self.greys(model.levels)) > 256:
             raise ValueError("grey_table may have at most 256 entries on this driver")
-        self.grid(shape)
+        self.grid(model.shape)
         return self
 
     def open(self) -> "Lcd":
@@ -53,18 +68,24 @@ class LcdSettings(SLMSettings, Serial):
 
 class Lcd:
     def __init__(self, settings: LcdSettings) -> None:
-        self.shape, self.levels, self._spi_hz = PANELS[settings.panel]
-        self.board, self._settings = Board(settings, settings.driver, "lcd"), settings
+        model = PANELS[settings.panel]
+        self.shape = model.shape
+        self.levels = model.levels
+        self._settings = settings
+        self._spi_hz = settings.spi_hz or model.spi_hz
+        self._spi_s = math.prod(model.shape) * model.bits_per_pixel / self._spi_hz
+        self.board = Board(settings, settings.driver, "lcd")
 
     def arrange(self, grid: Grid, greys: Array) -> None:
         self._bits = (len(greys) - 1).bit_length()
         own = self._settings.model_dump(include={"panel", "pins", "tab", "bias", "voltage"}, exclude_none=True)
         layout = {"shape": grid.shape, "segment_px": grid.cell, "origin": grid.origin, "greys": greys.tolist()}
-        self.board.configure(own | layout | {"bits": self._bits, "spi_hz": self._settings.spi_hz or self._spi_hz})
+        self.board.configure(own | layout | {"bits": self._bits, "spi_hz": self._spi_hz})
 
     def show(self, indices: Array) -> None:
         bits = np.unpackbits(indices.astype(np.uint8).reshape(-1, 1), axis=1, count=self._bits, bitorder="little")
-        self.board.ask(SHOW, np.packbits(bits, bitorder="little").tobytes(), work_s=5e-5 * indices.size)
+        packed = np.packbits(bits, bitorder="little").tobytes()
+        self.board.ask(SHOW, packed, work_s=_SEGMENT_S * indices.size + self._spi_s)
 
     def close(self) -> None:
         self.board.close()

@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from devices.drivers.alp import AlpSettings
+from devices.drivers.emulated import EmulatedCameraSettings, EmulatedDmdSettings
+from devices.drivers.genicam.gentl import GenTLSettings
+from devices.drivers.genicam.pylon import PylonSettings
 from devices.drivers.lcd import LcdSettings
 from devices.drivers.monitor import MonitorSettings
 from devices.drivers.openmv import OpenMvSettings
@@ -18,12 +22,17 @@ _SLMS: dict[str, type[Settings]] = {
     "micropython-lcd": LcdSettings,
     "monitor": MonitorSettings,
     "slmsuite": SuiteSLMSettings,
+    "alp": AlpSettings,
+    "emulated": EmulatedDmdSettings,
 }
 _CAMERAS: dict[str, type[Settings]] = {
     "simulated": Detector,
     "ideal": IdealCamera,
     "openmv": OpenMvSettings,
     "slmsuite": SuiteCameraSettings,
+    "pylon": PylonSettings,
+    "genicam": GenTLSettings,
+    "emulated": EmulatedCameraSettings,
 }
 DRIVERS = {"slm": Registry("driver", _SLMS), "camera": Registry("driver", _CAMERAS)}
 _COMMON_KEYS: dict[str, type[Settings]] = {"slm": SLMSettings, "camera": CameraSettings}

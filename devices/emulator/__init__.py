@@ -1,1 +1,1 @@
-"""A virtual bench on pseudo-terminals, which runs the shipped board scripts. POSIX only."""
+"""Virtual benches: the shipped board scripts on pseudo-terminals, and a triggered pair on a socket. POSIX only."""

@@ -11,29 +11,15 @@ import tty
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import Field
-
+from devices.emulator.faults import SerialFaults
 from devices.rig.clock import wait_until
-from optics.settings import Settings
 
 _PACKET = re.compile(rb"(?:\xc0|\A)[^\xc0]++\xc0\xc0")
 _LATE_S = 0.7  # longer than the host waits before it asks again
-_SLICE = 512
-
-
-class Faults(Settings):
-    """What goes wrong on the virtual bench. By default nothing does."""
-
-    bytes_per_s: float | None = Field(default=None, ge=1000)
-    fault_rate: float = Field(default=0.0, ge=0, le=1)
-    """Share of packets with one byte flipped, dropped or inserted."""
-    late_rate: float = Field(default=0.0, ge=0, le=1)
-    stale_frames: int = Field(default=0, ge=0, le=100)
-    settle_s: float = Field(default=0.0, ge=0, le=60)
-    boot_s: float = Field(default=0.0, ge=0, le=600)
-    """How long the boards are deaf when first spoken to."""
-    disconnect_after: int | None = Field(default=None, ge=1)
-    """Exposures after which the camera's cable is pulled, once, and plugged in again."""
+_SLICE = 512  # a throttled link hands over this much at a time
+_MOST_BYTES = 65536
+_POLL_S = 0.05
+_STALLED_S = 0.5
 
 
 def raw_terminal() -> tuple[int, int]:
@@ -51,17 +37,21 @@ def damage(packet: bytes, position: int, how: int, byte: int) -> bytes:
 def _get(source: int) -> bytes:
     """What has come, or nothing after a short wait."""
     with contextlib.suppress(BlockingIOError):  # select may promise bytes that are not there
-        if select.select([source], [], [], 0.05)[0]:
-            return os.read(source, 65536)
+        if select.select([source], [], [], _POLL_S)[0]:
+            return os.read(source, _MOST_BYTES)
     return b""
 
 
 class Wire:
     """Carries bytes both ways between the port at ``path`` and the file descriptor ``board``."""
 
-    def __init__(self, path: Path, board: int, faults: Faults, seed: int) -> None:
-        self.path, self._board, self._faults, self._random = path, board, faults, random.Random(seed)
-        self.packets = self.damaged = 0
+    def __init__(self, path: Path, board: int, faults: SerialFaults, seed: int) -> None:
+        self.path = path
+        self.packets = 0
+        self.damaged = 0
+        self._board = board
+        self._faults = faults
+        self._random = random.Random(seed)
         self._boots_at: float | None = None
         self._booted = not faults.boot_s
         os.set_blocking(board, False)
@@ -105,8 +95,9 @@ class Wire:
         if self._random.random() >= self._faults.fault_rate:
             return match[0]
         self.damaged += 1
-        draw = self._random.randrange
-        return damage(match[0], draw(len(match[0])), draw(3), draw(1, 256))
+        position = self._random.randrange(len(match[0]))
+        how = self._random.randrange(3)
+        return damage(match[0], position, how, self._random.randrange(1, 256))
 
     def _carry(self, source: int, target: int, change: Callable[[bytes], bytes]) -> None:
         rate = self._faults.bytes_per_s
@@ -114,8 +105,9 @@ class Wire:
             while not self._pulled.is_set():
                 if not (data := _get(source)):
                     continue
-                data, began = change(data), time.perf_counter()
-                step = _SLICE if rate else 65536
+                data = change(data)
+                began = time.perf_counter()
+                step = _SLICE if rate else _MOST_BYTES
                 for at in range(0, len(data), step):
                     if rate:
                         wait_until(began + min(at + step, len(data)) / rate)
@@ -123,6 +115,6 @@ class Wire:
 
     def _put(self, target: int, data: bytes) -> None:
         """Like a board, give up on a reader that takes nothing for half a second."""
-        while data and not self._pulled.is_set() and select.select([], [target], [], 0.5)[1]:
+        while data and not self._pulled.is_set() and select.select([], [target], [], _STALLED_S)[1]:
             with contextlib.suppress(BlockingIOError):
                 data = data[os.write(target, data) :]

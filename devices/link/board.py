@@ -3,11 +3,12 @@
 import contextlib
 import json
 import secrets
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import Field
 
-from devices.boards.packets import CONFIGURE, DONE, END, FAILED, GARBLED, decode, encode
+from devices.boards.packets import CONFIGURE, DONE, END, FAILED, GARBLED, PART, WHOLE, decode, encode, stuff
 from devices.errors import DeviceError
 from devices.link import repl
 from devices.link.port import UART_BYTES_PER_S, Port, find_port
@@ -15,6 +16,11 @@ from optics.settings import Settings
 
 _TRIES = 20
 _SILENCE_S = 0.4  # after which a request is taken to be lost
+_CONFIGURE_S = 2.0  # a panel or a sensor takes about a second to start
+_SLOW_WIRE = 3  # times what the bytes take on a UART, for the retries
+_MOST_STUFFED_BYTES = 230
+"""Of a request's payload. With the rest of its packet, that fits the 260 bytes that an ESP32's UART holds. Boards have
+no flow control, so a longer request goes in parts, each of which is answered before the next."""
 
 
 class Serial(Settings):
@@ -27,12 +33,25 @@ class Serial(Settings):
     """False for a device that speaks the packets by itself."""
 
 
+def _parts(payload: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(payload):
+        part = payload[start : start + _MOST_STUFFED_BYTES]
+        while len(stuff(part)) > _MOST_STUFFED_BYTES:
+            part = part[:-1]
+        yield part
+        start += len(part)
+
+
 class Board:
     def __init__(self, settings: Serial, driver: str, script: str) -> None:
-        self._port, self._settings = Port(settings.port or find_port(driver)), settings
+        self._port = Port(settings.port or find_port(driver))
+        self._settings = settings
         self._sequence = secrets.randbelow(2**16)  # so that nothing left from an earlier host fits
         self._heard = bytearray()
-        self.name, self.requests, self.retries = self._port.name, 0, 0
+        self.name = self._port.name
+        self.requests = 0
+        self.retries = 0
         try:
             if settings.upload:
                 repl.start(self._port, script, settings.timeout_s)
@@ -42,14 +61,25 @@ class Board:
 
     def configure(self, settings: dict[str, Any]) -> bytes:
         """Settings travel as data, and never as part of the script."""
-        return self.ask(CONFIGURE, json.dumps(settings).encode(), work_s=2)
+        return self.ask(CONFIGURE, json.dumps(settings).encode(), work_s=_CONFIGURE_S)
 
     def ask(self, kind: int, payload: bytes = b"", *, work_s: float = 0.0, size: int | None = None) -> bytes:
         """Send a request that keeps the board busy for ``work_s``, and return its answer of ``size`` bytes."""
-        self._sequence, self.requests = (self._sequence + 1) % 2**16, self.requests + 1
+        if not self._settings.upload or len(stuff(payload)) <= _MOST_STUFFED_BYTES:
+            return self._exchange(kind, payload, work_s, size)
+        for number, part in enumerate(_parts(payload)):
+            self._exchange(PART, number.to_bytes(2, "little") + part, 0.0, 0)
+        return self._exchange(WHOLE, bytes([kind]), work_s, size)
+
+    def _exchange(self, kind: int, payload: bytes, work_s: float, size: int | None) -> bytes:
+        self._sequence = (self._sequence + 1) % 2**16
+        self.requests += 1
         request = b"".join(encode(kind, self._sequence, payload))
-        allowed_s = self._settings.timeout_s + work_s + 3 * (len(request) + (size or 0)) / UART_BYTES_PER_S
-        deadline, patience_s = self._port.now() + allowed_s, _SILENCE_S + work_s + len(request) / UART_BYTES_PER_S
+        sending_s = len(request) / UART_BYTES_PER_S
+        answering_s = (size or 0) / UART_BYTES_PER_S
+        patience_s = _SILENCE_S + work_s + sending_s
+        allowed_s = self._settings.timeout_s + work_s + _SLOW_WIRE * (sending_s + answering_s)
+        deadline = self._port.now() + allowed_s
         for _ in range(_TRIES):
             self._port.write(request, deadline)
             verdict, answer = self._listen(patience_s, deadline)
@@ -75,11 +105,11 @@ class Board:
             if END not in data:
                 continue
             *whole, self._heard = self._heard.split(END)
-            packets = [packet for packet in map(decode, map(bytes, whole)) if packet]
+            packets = [packet for piece in whole if (packet := decode(bytes(piece)))]
             for kind, sequence, payload in packets:
                 if sequence == self._sequence and kind in (DONE, FAILED):
                     return kind, payload
-            if any(packet[0] == GARBLED for packet in packets):
+            if any(kind == GARBLED for kind, _, _ in packets):
                 break
         return GARBLED, b""
 

@@ -1,138 +1,159 @@
-"""What a rig needs of an SLM and a camera, and the set-up keys that every such device has."""
+"""What a rig needs of an SLM and a camera, and the further abilities that a driver may offer.
 
-import math
-from dataclasses import dataclass
-from typing import Annotated, Any, Protocol, Self
+A driver inherits from none of these. It only has to have their members. Pairs are (rows, columns).
+"""
 
-import numpy as np
-from pydantic import Field, field_serializer
+from typing import Protocol
 
+from devices.rig.grid import Grid
 from optics.rows import Array
-from optics.settings import Shape
-from optics.simulator.detector import Capture
-from optics.simulator.modulator import Segments
-
-Index = Annotated[int, Field(ge=0, lt=65536)]
 
 
 class SLM(Protocol):
-    """A panel of pixels with grey levels 0 to ``levels - 1``.
+    """A panel that shows one picture at a time.
 
-    It may also have ``close()``; ``levels_per_turn``, if 2π is not all its levels; and ``arrange(grid, greys)``, if
-    it draws macro-pixels itself, after which `show` gets each segment's index into ``greys``.
+    Attributes
+    ----------
+    shape
+        Rows and columns of the panel's pixels.
+    levels
+        The number of its greys, which run from 0 to ``levels - 1``.
     """
 
     shape: tuple[int, int]
     levels: int
 
     def show(self, image: Array, /) -> None:
-        """Return once the panel has been sent this picture. The rig waits for it to settle."""
+        """Send integer greys of the panel's ``shape``, and return once it has them. The rig lets them settle."""
 
 
 class Camera(Protocol):
-    """A sensor. It may also have ``close()``, ``exposure_range_s``, and ``crop(grid)`` if it can read less."""
+    """A sensor that takes one frame at a time.
+
+    Attributes
+    ----------
+    shape
+        Rows and columns of the sensor's pixels.
+    bit_depth
+        Its counts run from 0 to ``2**bit_depth - 1``.
+    """
 
     shape: tuple[int, int]
     bit_depth: int
 
     def set_exposure(self, seconds: float, /) -> float:
-        """Return the exposure that is now in force."""
+        """Return the exposure that is now in force, in seconds. Outside its range a camera may clamp it, or raise."""
 
     def expose(self) -> None:
         """Begin an exposure, and return once it has ended."""
 
     def read(self) -> Array:
-        """The last exposure. This runs on another thread, while the SLM gets its next pattern."""
+        """The counts of the last exposure. This runs on another thread, while the SLM gets its next pattern."""
 
 
-@dataclass(frozen=True)
-class Grid:
-    """``shape`` cells of ``cell`` pixels each, from ``origin`` on a device. All are (rows, columns)."""
+class SequenceSLM(SLM, Protocol):
+    """An `SLM` that stores pictures and plays them by its own clock, as ``camera.trigger = "hardware"`` needs.
 
-    shape: tuple[int, int]
-    cell: tuple[int, int]
-    origin: tuple[int, int]
+    Attributes
+    ----------
+    capacity
+        The most pictures in one load.
+    """
 
-    @classmethod
-    def within(
-        cls, device: tuple[int, int], name: str, shape: Shape, cell: Shape | None, origin: tuple[int, int] | None
-    ) -> Self:
-        """By default the largest square cells that fit, centred."""
-        room = np.subtract(device, origin or 0)
-        cell = cell or (max(1, int(min(room // shape))),) * 2
-        spare = room - np.multiply(shape, cell)
-        if (spare < 0).any():
-            raise ValueError(
-                f"{name}: shape {list(shape)} needs {(room - spare).tolist()} pixels from {list(origin or (0, 0))}, "
-                f"but the device has {list(device)}"
-            )
-        return cls(shape, cell, origin or (int(spare[0] // 2), int(spare[1] // 2)))
+    capacity: int
+
+    def load(self, images: Array, /) -> None:
+        """Store integer greys of shape (n, *shape) in place of the last load. The rig reuses the array after play."""
+
+    def play(self, period_s: float, /) -> None:
+        """Show each picture once, ``period_s`` seconds apart, with a trigger pulse. It may return before the end."""
+
+
+class TriggeredCamera(Camera, Protocol):
+    """A `Camera` that takes a frame for each pulse on its trigger line, as ``camera.trigger = "hardware"`` needs."""
+
+    def arm(self, count: int, /) -> None:
+        """Return once the camera is waiting for pulses, with room for ``count`` frames."""
+
+    def fetch(self, timeout_s: float, /) -> tuple[Array, int] | None:
+        """The next frame and the camera's own counter, or None if none comes within ``timeout_s`` seconds."""
+
+    def disarm(self) -> None:
+        """Stop waiting for pulses, and throw away any frame that was not fetched."""
+
+
+class Closable(Protocol):
+    """A device that holds something until it is closed."""
+
+    def close(self) -> None: ...
+
+
+class Paced(Protocol):
+    """A device that knows how fast a sequence may run."""
+
+    def shortest_period_s(self) -> float:
+        """From one pulse to the next. A camera answers for its present exposure."""
+
+
+class LinkCounts(Protocol):
+    name: str
+    requests: int
+    retries: int
+
+
+class OnABoard(Protocol):
+    """A device behind a serial link that counts its retries."""
 
     @property
-    def area(self) -> tuple[slice, slice]:
-        rows, columns = (slice(o, o + n * c) for o, n, c in zip(self.origin, self.shape, self.cell, strict=True))
-        return rows, columns
+    def board(self) -> LinkCounts: ...
 
 
-def _name(driver: Any) -> str:
-    return driver if isinstance(driver, str) else f"{type(driver).__module__}.{type(driver).__qualname__}"
+class KnowsItsTurn(Protocol):
+    """A phase SLM on which 2π is not all of its greys."""
+
+    levels_per_turn: float
 
 
-class SLMSettings(Segments):
-    """Here ``driver`` is the user's own `SLM`. Each of our drivers narrows it to a name, and opens itself."""
+class DrawsSegments(Protocol):
+    """An SLM that grows segments into pixels itself. It then gets each segment's index into ``greys``."""
 
-    driver: Any
-    settle_s: float = Field(default=0.3, ge=0, le=60)
-    segment_px: Shape | None = None
-    origin: tuple[Index, Index] | None = None
-    grey_table: Annotated[tuple[Index, ...], Field(min_length=2)] | None = None
-    """The grey levels that give evenly spaced amplitudes from 0 to 1, or phases from 0 up to 2π."""
-
-    _driver_name = field_serializer("driver")(staticmethod(_name))
-
-    def open(self) -> SLM:
-        return _checked(self.driver, "shape", "levels", "show")  # type: ignore[no-any-return]
-
-    def grid(self, panel: tuple[int, int]) -> Grid:
-        return Grid.within(panel, "slm", self.shape, self.segment_px, self.origin)
-
-    def greys(self, levels: int, levels_per_turn: float | None = None) -> Array:
-        """The grey table for a panel: the given one, or else a straight line."""
-        if self.grey_table:
-            table = np.array(self.grey_table)
-        elif self.modulation == "phase":
-            turn = levels_per_turn or levels
-            table = np.linspace(0, turn, self.levels or math.ceil(turn), endpoint=False).round().clip(0, levels - 1)
-        else:
-            count = 2 if self.modulation == "binary" else min(self.levels or levels, levels)
-            table = np.linspace(0, levels - 1, count).round()
-        if table.max() >= levels or (self.modulation == "binary" and len(table) != 2):
-            raise ValueError(f"slm.grey_table must hold levels from 0 to {levels - 1}, and two if the SLM is binary")
-        return table.astype(np.min_scalar_type(levels - 1))
+    def arrange(self, grid: Grid, greys: Array, /) -> None: ...
 
 
-class CameraSettings(Capture):
-    """Here ``driver`` is the user's own `Camera`."""
+class TakesBits(Protocol):
+    """A two-level `SequenceSLM` that takes eight pixels in a byte, which is an eighth of the work."""
 
-    driver: Any
-    origin: tuple[Index, Index] | None = None
-    saturation: float | None = Field(default=None, gt=0)
-    """For a sensor that clips below its top count."""
-    bit_shift: int = Field(default=0, ge=0, le=15)
-    """For a camera whose values come in the top of their words."""
-    lag_frames: int | None = Field(default=None, ge=0, le=100)
-    """Stale frames to drop before each one that is kept. None measures them."""
-
-    _driver_name = field_serializer("driver")(staticmethod(_name))
-
-    def open(self) -> Camera:
-        return _checked(self.driver, "shape", "bit_depth", "set_exposure", "expose", "read")  # type: ignore[no-any-return]
-
-    def grid(self, sensor: tuple[int, int]) -> Grid:
-        return Grid.within(sensor, "camera", self.shape, (1, 1), self.origin)
+    def load_bits(self, pictures: Array, /) -> None:
+        """As ``load``, but each row is packed by `numpy.packbits`: its first pixel is the top bit."""
 
 
-def _checked(driver: Any, *members: str) -> Any:
-    if missing := [name for name in members if not hasattr(driver, name)]:
-        raise ValueError(f"the driver {_name(driver)} lacks {', '.join(missing)}")
-    return driver
+class KnowsItsRange(Protocol):
+    """A camera that states its shortest and longest exposure, so that the rig need not try them out."""
+
+    exposure_range_s: tuple[float, float]
+
+
+class Crops(Protocol):
+    """A camera that can send less than its whole sensor. Its frames are then exactly this region."""
+
+    def crop(self, region: Grid, /) -> None: ...
+
+
+class Amplifies(Protocol):
+    """A camera that reports its gain, on which stored results depend."""
+
+    analogue_gain_db: float
+
+
+class DelaysTrigger(Protocol):
+    """A `TriggeredCamera` that can wait after each pulse, so that the picture settles first."""
+
+    def set_trigger_delay(self, seconds: float, /) -> None: ...
+
+
+def __getattr__(name: str) -> object:  # until specklekit/studies/points.py imports them from devices.rig.settings
+    if name not in ("CameraSettings", "SLMSettings"):
+        raise AttributeError(name)
+    from devices.rig import settings
+
+    return vars(settings)[name]

@@ -3,6 +3,7 @@
 import dataclasses
 import signal
 import threading
+import tomllib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -15,28 +16,24 @@ app = typer.Typer()
 
 Setup = Annotated[Path, typer.Argument(help="A set-up file.")]
 
-
-class Preset(StrEnum):
-    binary = "binary"
-    phase = "phase"
-    realistic = "realistic"
-    megapixel = "megapixel"
-    serial = "serial"
-    lab = "lab"
+_PRESETS = Path(__file__).parents[1] / "presets"
+Preset = StrEnum("Preset", sorted(file.stem for file in _PRESETS.glob("*.toml")))  # type: ignore[misc]
+_USUAL_PRESET = Preset("binary")
+_POLL_S = 0.2
 
 
 @app.command()
 def init(
     path: Annotated[Path, typer.Argument(help="The new set-up file.")] = Path("setup.toml"),
-    preset: Annotated[Preset, typer.Option(help="The first four are simulated.")] = Preset.binary,
+    preset: Annotated[Preset, typer.Option(help="The kind of bench.")] = _USUAL_PRESET,
 ) -> None:
-    """Write a commented set-up file."""
-    from importlib.resources import files
+    """Write a commented set-up file. Its first line says whether it is simulated, or which devices it needs."""
+    from devices.storage import write_text
 
-    from specklekit.io.files import write_new
-
-    write_new(path, files("specklekit").joinpath("presets", f"{preset}.toml").read_text("utf-8").rstrip())
-    say(f"Wrote {path}. Next: specklekit doctor {path}")
+    text = (_PRESETS / f"{preset}.toml").read_text("utf-8")
+    write_text(path, text)
+    next_command = "plan" if "bench" in tomllib.loads(text) else "doctor"
+    say(f"Wrote {path}. Next: specklekit {next_command} {path}")
 
 
 @app.command()
@@ -45,8 +42,9 @@ def ports(as_json: Json = False) -> None:
     from devices.link.port import serial_ports
 
     found = serial_ports()
-    table = [("port", "USB id", "description", "driver"), *(tuple(port.values()) for port in found)]
-    show({"ports": found}, as_json, table if found else "No serial ports. Is the cable one that carries data?")
+    table = [("port", "USB id", "description", "driver"), *map(dataclasses.astuple, found)]
+    result = {"ports": [dataclasses.asdict(port) for port in found]}
+    show(result, as_json, table if found else "No serial ports. Is the cable one that carries data?")
 
 
 @app.command()
@@ -88,22 +86,35 @@ def emulate(
     boot_s: Annotated[float, typer.Option(help="How long the boards are deaf at first.")] = 0.0,
     disconnect_after: Annotated[int | None, typer.Option(help="Unplug the camera once, at this exposure.")] = None,
     micropython: Annotated[str | None, typer.Option(help="Run the boards on this MicroPython program.")] = None,
-    camera_module: Annotated[str, typer.Option(help="The camera firmware's module: csi or sensor.")] = "csi",
+    camera_module: Annotated[str | None, typer.Option(help="The camera's firmware: csi, alias or sensor.")] = None,
+    sensor: Annotated[str | None, typer.Option(help="The camera's chip: mt9v034, ov7725, ov5640 or pag7936.")] = None,
+    ignored_rate: Annotated[float, typer.Option(help="With a trigger: share of pulses that make no frame.")] = 0.0,
+    lost_rate: Annotated[float, typer.Option(help="With a trigger: share of frames that are lost.")] = 0.0,
 ) -> None:
-    """Serve a virtual bench on serial ports until interrupted."""
+    """Serve a virtual bench until interrupted: two serial boards, or with a hardware trigger a DMD and a camera."""
     from specklekit.io import emulation
 
-    faults = {"fault_rate": fault_rate, "late_rate": late_rate, "bytes_per_s": bytes_per_s, "boot_s": boot_s}
-    faults |= {"stale_frames": stale_frames, "settle_s": settle_s, "disconnect_after": disconnect_after}
     emulation.check_replaceable(write_setup)
-    with emulation.emulate(setup, micropython=micropython, camera_module=camera_module, **faults) as (rig, bench):
+    with emulation.emulate(
+        setup,
+        bytes_per_s=bytes_per_s,
+        fault_rate=fault_rate,
+        late_rate=late_rate,
+        stale_frames=stale_frames,
+        settle_s=settle_s,
+        boot_s=boot_s,
+        disconnect_after=disconnect_after,
+        micropython=micropython,
+        camera_module=camera_module,
+        sensor=sensor,
+        ignored_rate=ignored_rate,
+        lost_rate=lost_rate,
+    ) as (rig, bench):
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
         emulation.write_setup(write_setup, rig)
         say(f"The bench is ready. In another terminal, try: specklekit doctor {write_setup}\nCtrl-C stops it.")
-        while not stop.wait(0.2):
+        while not stop.wait(_POLL_S):
             pass
-        wires = bench.slm, bench.camera
-        damaged, packets = sum(wire.damaged for wire in wires), sum(wire.packets for wire in wires)
-        say(f"{bench.table.exposures:,} exposures; {damaged:,} of {packets:,} packets damaged")
+        say(bench.summary())

@@ -1,4 +1,4 @@
-"""What every backend promises: the simulator, a replay, and the serial rig on real MicroPython."""
+"""What every backend promises: the simulator, a replay, the serial rig on real MicroPython, and the triggered pair."""
 
 import json
 
@@ -11,10 +11,15 @@ import specklekit as sk
 PATTERNS = random_patterns(12)
 
 
-@pytest.fixture(scope="module", params=["simulator", "replay", "rig"])
+@pytest.fixture(scope="module", params=["simulator", "replay", "rig", "triggered"])
 def backend(request, tmp_path_factory, program):
     if request.param == "rig":
         with sk.emulate(bright(), micropython=program("micropython")) as (rig, _), sk.open_backend(rig) as opened:
+            yield opened
+        return
+    if request.param == "triggered":
+        content = bright(trigger="hardware")
+        with sk.emulate(content, ignored_rate=0.01, lost_rate=0.01) as (rig, _), sk.open_backend(rig) as opened:
             yield opened
         return
     source = bright()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import specklekit as sk
+from devices.rig.sensor import EXPOSURE_LAG
 
 PATTERNS = np.random.default_rng(0).random((20, 3, 5)) < 0.5
 
@@ -103,7 +104,7 @@ def test_a_lag_too_long_to_measure_is_a_fault(lag):
 
 
 def test_a_pixel_that_clipped_once_reads_as_saturated_in_the_average():
-    eye, values = Eye(Panel()), iter([(0, 0), (1, 1), (2, 4095), (2, 1), (2, 1)])  # the first is dropped
+    eye, values = Eye(Panel()), iter([(0, 0)] * EXPOSURE_LAG + [(1, 1), (2, 4095), (2, 1), (2, 1)])
     eye.read = lambda: np.resize(np.array(next(values), np.uint16), eye.shape)
     with rig(Panel(), eye, camera={"average": 4}) as backend:
         frame = backend.acquire(PATTERNS[:1])[0]
@@ -144,7 +145,7 @@ def test_the_slm_is_closed_when_the_camera_cannot_be_used():
 
 def test_frames_taken_before_a_fault_are_kept(tmp_path):
     panel = Panel()
-    eye, left = Eye(panel), iter(range(8))
+    eye, left = Eye(panel), iter(range(EXPOSURE_LAG + 7))
 
     def expose():
         if next(left, None) is None:
@@ -155,7 +156,7 @@ def test_frames_taken_before_a_fault_are_kept(tmp_path):
     with rig(panel, eye, camera={"exposure_s": 1e-3}) as backend, pytest.raises(sk.DeviceError):
         sk.record(backend, PATTERNS, tmp_path / "run.h5")
     with sk.Recording(tmp_path / "run.h5") as run:
-        np.testing.assert_array_equal(run.frames[:][:, ::2, ::2], 255 * PATTERNS[:7])  # one went on the exposure
+        np.testing.assert_array_equal(run.frames[:][:, ::2, ::2], 255 * PATTERNS[:7])
 
 
 def test_a_slow_disk_holds_the_camera_back_and_loses_nothing(tmp_path):

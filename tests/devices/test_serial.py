@@ -250,20 +250,3 @@ def test_the_doctor_finds_lag_and_slow_settling_and_its_advice_mends_them():
         assert 0.04 <= rig["slm"]["settle_s"] <= 0.1
         with sk.open_backend(rig) as backend:
             assert not mispaired(backend.acquire(PATTERNS[:10]), PATTERNS[:10])
-
-
-@pytest.mark.parametrize(
-    ("changes", "failed"),
-    [
-        ({}, []),
-        ({"camera": {"exposure_s": None}, "slm": {"modulation": "phase"}}, []),
-        ({"camera": {"exposure_s": 0.1}}, ["saturation"]),
-        ({"camera": {"exposure_s": 1e-6}}, ["exposure"]),
-        ({"medium": {"flicker": 0.2}}, ["stability"]),
-        ({"medium": {"flux_e_per_s": 0}}, ["exposure", "stability"]),
-    ],
-)
-def test_the_doctor_on_the_simulator(changes, failed):
-    faults = [finding for finding in sk.doctor(sk.open_backend(setup(**changes))).findings if not finding.passed]
-    assert [finding.name for finding in faults] == failed
-    assert all(finding.remedy for finding in faults)

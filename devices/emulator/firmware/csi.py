@@ -1,10 +1,10 @@
-"""OpenMV's ``csi``, for the emulated sensor. On the older firmware it does not exist."""
+"""OpenMV's ``csi``, for the emulated sensor. In firmware 4.6 and 4.7 it is only ``sensor`` under another name."""
 
 import os
 
-from imager import CSI, GRAYSCALE, IOCTL_SET_TRIGGERED_MODE, VGA
+from sensor import *  # noqa: F403
 
-__all__ = ["CSI", "GRAYSCALE", "IOCTL_SET_TRIGGERED_MODE", "VGA"]
-
-if os.getenv("BENCH_CAMERA_MODULE") != "csi":
+if os.getenv("BENCH_CAMERA_MODULE") == "sensor":
     raise ImportError("no module named 'csi'")
+if os.getenv("BENCH_CAMERA_MODULE") == "csi":
+    from imager import CSI  # noqa: F401

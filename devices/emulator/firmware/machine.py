@@ -9,7 +9,8 @@ class Pin:
     OUT = 1
 
     def __init__(self, name: int | str, mode: int = 0, value: int | None = None) -> None:
-        self._name, self._level = str(name).encode(), -1
+        self._name = str(name).encode()
+        self._level = -1
         self._selects = ask(b"?", self._name) == b"cs"
         if value is not None:
             self.value(value)

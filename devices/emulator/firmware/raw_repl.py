@@ -40,9 +40,12 @@ def _run(source: bytes, names: dict[str, Any]) -> None:
 
 def main() -> None:
     vars(time).update(ticks_ms=lambda: time.monotonic_ns() // 10**6, ticks_diff=lambda a, b: a - b)
-    sys.modules["micropython"] = module = types.ModuleType("micropython")
-    vars(module).update(kbd_intr=lambda character: None)
-    raw, line, names = False, b"", dict[str, Any]()
+    micropython = types.ModuleType("micropython")
+    vars(micropython).update(kbd_intr=lambda character: None)
+    sys.modules["micropython"] = micropython
+    raw = False
+    line = b""
+    names: dict[str, Any] = {}
     while True:
         byte = _hear()
         if byte == b"\x01" and line == b"\x05A" and not os.getenv("BENCH_NO_RAW_PASTE"):
