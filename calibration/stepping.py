@@ -173,7 +173,7 @@ def _room_light(fringe_power: Array, level: Array, noise_power: Array) -> float:
         return 0.0
     rest = covariance[telling] / variance[telling]
     each = level.mean(axis=0)[telling] - rest - fringe_power.mean(axis=0)[telling] / rest
-    low, typical, high = np.quantile(each, [0.25, 0.5, 0.75])
+    low, typical, high = np.sort(each)[np.array([1, 2, 3]) * len(each) // 4]  # quartiles
     error = (high - low) / math.sqrt(len(each))
     return float(typical * usual_level) if typical > max(_LEAST_ROOM_LIGHT, _CLEARLY * error) else 0.0
 

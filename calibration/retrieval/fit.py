@@ -12,7 +12,7 @@ import numpy as np
 
 from calibration.estimate import power
 from calibration.shots import Progress, misfits, unheard
-from optics.kernels.compiled import THREADS, in_parallel
+from optics.kernels.compiled import THREADS, in_parallel, kernel
 from optics.rows import Array, blocks, spread
 
 _log = logging.getLogger(__name__)
@@ -24,10 +24,13 @@ _STILL_IMPROVING = 0.95  # a misfit that a round brought under this share of its
 _EXACT = 1e-8  # a misfit of this share of the mean count is float32 rounding
 _GOOD_ENOUGH = 1e-5  # and one of this share is worth no new start
 _FIRST_START_STEPS = 24  # of power iteration
+_STEPS_BETWEEN_NORMS = 4  # few enough that float32 keeps the weaker direction
 _RESTART_STEPS = 2  # so few that the new start is mostly chance, and leads elsewhere
 _RESTARTS = 6
 _STUCK = 2  # times the usual misfit. Shot noise gives every pixel the same misfit in amplitude, whatever its light
 _SAME_MINIMUM = 0.02  # two starts whose misfits differ by less than this share have found the same point
+_SAMPLE_FRAMES = 256  # that tell a pixel's level and contrast
+_DARK = np.float32(0.1)  # of a pixel's mean light: darker frames say no more of its background
 _PILOT_PIXELS = 64  # enough to tell a bad frame from noise
 _BLOCKS_A_THREAD = 32  # between two reports of progress
 _TINY = np.float32(1e-30)
@@ -81,29 +84,51 @@ class Fit(NamedTuple):
         return np.asarray(noise * 2 * np.sqrt(self.misfit))
 
 
+class _Pixels(NamedTuple):
+    """The frames to fit, (frames, pixels) in counts, and what is known of them beforehand."""
+
+    frames: Array
+    black_level: float
+    room_light: float
+
+    @classmethod
+    def of(cls, frames: Array, black_level: float) -> "_Pixels":
+        # Static laser light is a speckle, and leaves some pixels dark. Room light lifts the darkest frame of them all.
+        darkest = float(np.quantile(frames.min(axis=0), 0.1)) - black_level
+        return cls(frames, black_level, max(darkest, 0.0))
+
+    def light(self, pixels: Array) -> Array:
+        return np.asarray(np.subtract(self.frames.take(pixels, axis=1), self.black_level, dtype=np.float32))
+
+
 def bad_frames(design: Design, frames: Array, black_level: float) -> Array:
     """The numbers of the frames that a fit to a few pixels cannot explain."""
-    pixels = spread(np.arange(frames.shape[1]), _PILOT_PIXELS)
-    light = np.subtract(frames.take(pixels, axis=1), black_level, dtype=np.float32)
-    fit = _fit_blocks(design, light, 0.0, np.arange(len(pixels)), 0, unheard)
+    pilots = _Pixels.of(frames.take(spread(np.arange(frames.shape[1]), _PILOT_PIXELS), axis=1), black_level)
+    everyone = np.arange(pilots.frames.shape[1])
+    fit = _fit_blocks(design, pilots, everyone, 0, unheard)
     fitting = fit.misfit <= _STUCK * np.median(fit.misfit)  # not the bad pixels, nor those in a wrong minimum
+    light = pilots.light(everyone)
     residuals = light - power(design.fields(fit.points)) - fit.background
     return misfits(residuals[:, fitting], float(light[:, fitting].var(axis=0).mean()))
 
 
 def fit_pixels(design: Design, frames: Array, black_level: float, progress: Progress = unheard) -> Fit:
     """``frames`` is (frames, pixels), in counts."""
-    everyone = np.arange(frames.shape[1])
-    best = _fit_blocks(design, frames, black_level, everyone, 0, progress)
+    pixels = _Pixels.of(frames, black_level)
+    sample = np.subtract(frames[:: max(1, len(frames) // _SAMPLE_FRAMES)], black_level, dtype=np.float32)
+    level = np.abs(sample.mean(axis=0)) + _TINY
+    # Pixels of low contrast converge slowly, and a block goes on until its last is done. So they go together.
+    by_contrast = np.argsort(sample.std(axis=0) / level)
+    sorted_fit = _fit_blocks(design, pixels, by_contrast, 0, progress)
+    best = Fit(*(values[..., np.argsort(by_contrast)] for values in sorted_fit))
 
-    level = np.abs(frames.mean(axis=0, dtype=np.float32) - black_level)
     too_large = np.maximum(_STUCK * np.median(best.misfit), _GOOD_ENOUGH * level)
-    stuck = everyone[best.misfit > too_large]
+    stuck = np.flatnonzero(best.misfit > too_large)
     for attempt in range(1, 1 + _RESTARTS):
         if not stuck.size:
             break
         _log.debug("%d pixels start again", stuck.size)
-        again = _fit_blocks(design, frames, black_level, stuck, attempt, unheard)
+        again = _fit_blocks(design, pixels, stuck, attempt, unheard)
         confirmed = np.abs(again.misfit - best.misfit[stuck]) < _SAME_MINIMUM * again.misfit
         better = again.misfit < best.misfit[stuck]
         for kept, new in zip(best, again, strict=True):
@@ -112,9 +137,7 @@ def fit_pixels(design: Design, frames: Array, black_level: float, progress: Prog
     return best
 
 
-def _fit_blocks(
-    design: Design, frames: Array, black_level: float, pixels: Array, attempt: int, progress: Progress
-) -> Fit:
+def _fit_blocks(design: Design, source: _Pixels, pixels: Array, attempt: int, progress: Progress) -> Fit:
     """Fit these pixels once. Each block has its own seed, so the result does not depend on the threads."""
     fit = Fit(
         points=np.empty((design.unknowns, len(pixels)), np.complex64),
@@ -124,16 +147,16 @@ def _fit_blocks(
 
     def fit_some(start: int, stop: int, batch: list[slice]) -> None:
         for block in batch[start:stop]:
-            counts = np.subtract(frames.take(pixels[block], axis=1), black_level, dtype=np.float32)
+            counts = source.light(pixels[block])
             generator = np.random.default_rng((attempt, block.start))
             points = _start(design, counts, generator, _RESTART_STEPS if attempt else _FIRST_START_STEPS)
-            for whole, part in zip(fit, _descend(design, counts, points), strict=True):
+            for whole, part in zip(fit, _descend(design, counts, points, source.room_light), strict=True):
                 whole[..., block] = part
 
     every_block = list(blocks(len(pixels), design.block_pixels))
     for numbers in blocks(len(every_block), THREADS * _BLOCKS_A_THREAD):
         batch = every_block[numbers]
-        cost_ns = 0 if design.threaded else 100 * len(frames) * design.block_pixels * len(batch)
+        cost_ns = 0 if design.threaded else 100 * len(source.frames) * design.block_pixels * len(batch)
         in_parallel(fit_some, len(batch), cost_ns, batch)
         progress(f"Fitted {batch[-1].stop:,} of {len(pixels):,} pixels")
     return fit
@@ -148,29 +171,32 @@ def _start(design: Design, counts: Array, generator: np.random.Generator, steps:
     weights -= 0.6 * weights.mean(axis=0)  # what all directions share only slows the iteration
 
     points = generator.standard_normal((design.unknowns, 2 * counts.shape[1]), np.float32).view(np.complex64)
-    for _ in range(steps):
+    for step in reversed(range(steps)):
         points = design.reweigh(points, weights)
-        if design.real:  # there are two directions, for the real and the imaginary part, and they must stay apart
-            first = _unit(points.real)
-            overlap = (first * points.imag).sum(axis=0)
-            points.imag = _unit(points.imag - first * overlap)
-            points.real = first
-        points = _unit(points)
+        if step % _STEPS_BETWEEN_NORMS == 0:
+            points = _normalised(points, design.real)
     return np.asarray(points * np.sqrt(light.sum(axis=0)), np.complex64)
+
+
+def _normalised(points: Array, real_design: bool) -> Array:
+    """A real design has two directions, for the real and the imaginary part, and they must stay apart."""
+    if real_design:
+        first = _unit(points.real)
+        overlap = (first * points.imag).sum(axis=0)
+        points = first + 1j * _unit(points.imag - first * overlap)
+    return _unit(points)
 
 
 def _unit(columns: Array) -> Array:
     return np.asarray(columns * (1 / (np.linalg.norm(columns, axis=0) + _TINY)))
 
 
-def _descend(design: Design, counts: Array, points: Array) -> Fit:
+def _descend(design: Design, counts: Array, points: Array, room_light: float) -> Fit:
     """Project in rounds, until the misfit of hardly any pixel still falls."""
     previous = points
-    # Static laser light is a speckle, and leaves some pixels dark. Room light lifts the darkest frame of them all.
-    room_light = max(np.quantile(counts.min(axis=0), 0.1), 0)
+    level = np.abs(counts).mean(axis=0) + _TINY
     background = np.full(counts.shape[1], room_light, np.float32)
     misfit = np.full(counts.shape[1], np.inf, np.float32)
-    exact = _EXACT * np.abs(counts).mean(axis=0)
     for _ in range(_MOST_ROUNDS):
         amplitudes = np.sqrt(np.maximum(counts - background, 0))
         for _ in range(_STEPS_A_ROUND):
@@ -178,19 +204,27 @@ def _descend(design: Design, counts: Array, points: Array) -> Fit:
             previous = points
             points = design.project(ahead, amplitudes)
 
-        fitted = np.abs(design.fields(points))
         misfit_before = misfit
-        misfit = np.square(fitted - amplitudes).mean(axis=0)
-        background = _background(counts, np.square(fitted))
-        improving = (misfit < _STILL_IMPROVING * misfit_before) & (misfit > exact)
+        misfit, background = _assess(design.fields(points), counts, amplitudes, level - background)
+        improving = (misfit < _STILL_IMPROVING * misfit_before) & (misfit > _EXACT * level)
         if improving.mean() < 0.01:
             break
     return Fit(points, background, misfit)
 
 
-def _background(counts: Array, fitted: Array) -> Array:
-    """The light that does not interfere. It shows best in the frames where the rest is dark."""
-    relative = fitted / (fitted.mean(axis=0) + _TINY)
-    trust = 1 / np.square(relative + np.float32(0.1))
-    excess = np.einsum("fp,fp->p", trust, counts - fitted) / trust.sum(axis=0)
-    return np.asarray(excess.clip(0))
+@kernel
+def _assess(fields: Array, counts: Array, amplitudes: Array, laser_light: Array) -> tuple[Array, Array]:
+    """Each pixel's misfit, and its background, which shows best in the frames where the rest is dark."""
+    frames, pixels = counts.shape
+    misfit = np.zeros(pixels, np.float32)
+    excess = np.zeros(pixels, np.float32)
+    total_trust = np.zeros(pixels, np.float32)
+    dark = _DARK * np.abs(laser_light) + _TINY
+    for frame in range(frames):
+        for pixel in range(pixels):
+            fitted = fields[frame, pixel].real ** 2 + fields[frame, pixel].imag ** 2
+            misfit[pixel] += (np.sqrt(fitted) - amplitudes[frame, pixel]) ** 2
+            trust = (dark[pixel] / (fitted + dark[pixel])) ** 2
+            excess[pixel] += trust * (counts[frame, pixel] - fitted)
+            total_trust[pixel] += trust
+    return misfit / np.float32(frames), np.maximum(excess / (total_trust + _TINY), np.float32(0))

@@ -55,7 +55,9 @@ class HadamardDesign:
         self._columns = np.stack([generator.permutation(self._order)[:unknowns] for _ in range(sets)]).astype(np.int32)
         self._first_levels = generator.integers(levels, size=(sets, unknowns), dtype=np.int16)
         turns = np.exp(1j * math.tau / levels * self._first_levels)
-        self._entries = (self.entry_size * (turns.real if self.real else turns)).astype(np.complex64)
+        self._entries = (self.entry_size * turns).astype(np.complex64)
+        if self.real:
+            self._entries = self._entries.real.copy()
 
     def levels_of(self, frames: Array) -> Array:
         """The phase of each entry in these rows as a level, (len(frames), unknowns). It may exceed a turn."""
@@ -66,7 +68,7 @@ class HadamardDesign:
     def fields(self, points: Array) -> Array:
         fields = np.empty((self.frames, points.shape[1]), np.complex64)
         for number, one_set in enumerate(fields.reshape(len(self._columns), self._order, -1)):
-            _forward(np.ascontiguousarray(points), self._columns[number], self._entries[number], one_set)
+            _forward(self._as_entries(points), self._columns[number], self._entries[number], self._as_entries(one_set))
         return fields
 
     def reweigh(self, points: Array, weights: Array) -> Array:
@@ -77,10 +79,15 @@ class HadamardDesign:
 
     def _there_and_back(self, points: Array, factors: Array, normalise: bool) -> Array:
         by_set = np.ascontiguousarray(factors, np.float32).reshape(len(self._columns), -1)
-        work = np.empty((self._order, points.shape[1]), np.complex64)
+        work = self._as_entries(np.empty((self._order, points.shape[1]), np.complex64))
         result = np.zeros(points.shape, np.complex64)
-        _through_sets(np.ascontiguousarray(points), self._columns, self._entries, by_set, normalise, work, result)
+        summed = self._as_entries(result)
+        _through_sets(self._as_entries(points), self._columns, self._entries, by_set, normalise, work, summed)
         return result
+
+    def _as_entries(self, values: Array) -> Array:
+        """Real entries act on real and imaginary parts alike, so the kernels can take those as twice the columns."""
+        return np.ascontiguousarray(values).view(self._entries.dtype)
 
 
 @inline
