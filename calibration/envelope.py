@@ -49,7 +49,8 @@ def find_halo(light: Array, good: Array | None = None) -> Halo:
     picture = light.mean(axis=0, dtype=np.float32)
     good = np.ones(picture.shape, bool) if good is None or not good.any() else good
     picture = np.where(good, picture, np.median(picture[good]))
-    grain_px = rough_grain_px(picture)
+    brightest = light[light.mean(axis=(1, 2)).argmax()]
+    grain_px = rough_grain_px(np.where(good, brightest, picture))
     area_px = max(1.0, GAUSSIAN_AREA * grain_px**2)
     lit = _lit_region(picture, grain_px) & good
     if not (lit.any() and picture[lit].mean() > 0):

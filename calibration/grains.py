@@ -14,7 +14,8 @@ UNRELATED = 0.1
 """The correlation below which two pixels count as independent."""
 
 _LEVELLED_OFF = 1.3  # growth of the mean square difference from one distance to twice that
-_WIDTHS_PER_DISTANCE = 1.4  # a Gaussian grain's width, over the distance at which that happens
+_NEARLY_LEVEL = 4  # well inside a grain it is 16
+_WIDTHS_PER_DISTANCE = 1.3  # a Gaussian grain's width, over the distance at which that happens
 _ROUGH_PIXELS = 2**18
 
 
@@ -66,7 +67,7 @@ def independent_stride(first: Array, second: Array) -> tuple[int, int]:
 
 
 def rough_grain_px(picture: Array) -> float:
-    """A first guess, from differences between nearby pixels. The beam's envelope hardly touches those."""
+    """A first guess, from second differences between nearby pixels. The beam's envelope hardly touches those."""
     return max(_rough_width(picture), _rough_width(picture.T))
 
 
@@ -74,13 +75,18 @@ def _rough_width(picture: Array) -> float:
     rows = picture[:: max(1, picture.size // _ROUGH_PIXELS)]
 
     def mean_square_difference(distance: int) -> float:
-        return float(np.square(rows[:, distance:] - rows[:, :-distance]).mean())
+        steps = rows[:, distance:] - rows[:, :-distance]
+        return float(np.square(steps[:, distance:] - steps[:, :-distance]).mean())
+
+    def growth(distance: int) -> float:
+        return mean_square_difference(2 * distance) / (mean_square_difference(distance) or math.inf)
 
     distance = 1
-    while 4 * distance <= rows.shape[1]:
-        if mean_square_difference(2 * distance) <= _LEVELLED_OFF * mean_square_difference(distance):
+    while 8 * distance <= rows.shape[1] and (here := growth(distance)) > _LEVELLED_OFF:
+        farther = math.ceil(1.25 * distance)
+        if here < _NEARLY_LEVEL and growth(farther) > here:  # what grows from here on is the halo
             break
-        distance = math.ceil(1.25 * distance)
+        distance = farther
     return _WIDTHS_PER_DISTANCE * distance if distance > 1 else 1.0
 
 

@@ -21,6 +21,7 @@ _OURS = (
     "speckle",
     "drift",
     "rank",
+    "greys",
     "matrix",
     "matrix_spectrum",
     "focus",
@@ -36,6 +37,7 @@ def _load(name: str) -> "Check[Any]":
 
 
 _loaders = Registry[Callable[[], "Check[Any]"]]("check", {name: functools.partial(_load, name) for name in _OURS})
+_names_by_report: dict[type, str] = {}  # a result finds its check by its class
 
 
 def register_check(check: "Check[Any]") -> None:
@@ -55,6 +57,9 @@ def register_check(check: "Check[Any]") -> None:
         raise ValueError(
             f"a check cannot be called {check.name!r}: use letters, digits, - and _, and none of {', '.join(_RESERVED)}"
         )
+    is_ours = check.report.__module__.startswith("calibration.")
+    if name not in _loaders.built_in and (is_ours or _names_by_report.setdefault(check.report, name) != name):
+        raise ValueError(f"the check {check.name!r} needs a class of its own for its result, derived from Report")
     _loaders.add(name, lambda: check)
 
 

@@ -3,8 +3,10 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from calibration.diagnosis import Diagnosis, diagnose
 from calibration.report import Report
 from optics.bench import Bench
 from optics.description import EVERYTHING
@@ -28,11 +30,18 @@ class Inspection:
         The results so far by the name of their check, when several checks run in turn.
     progress
         Takes a line of text that says what is being done.
+    diagnosis
+        The bench's `Diagnosis`, with its real ceiling, its bad pixels and an exposure that suits it. It is made when
+        it is first asked for, and then shared by all checks.
     """
 
     bench: Bench
     reports: dict[str, Report] = field(default_factory=dict)
     progress: Callable[[str], object] = lambda message: None
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose(self.bench)
 
 
 def plain_table(report: Report) -> Table:
@@ -76,6 +85,9 @@ class Check(Generic[Result]):
     depends_on
         The fields of `Description` that must be unchanged for a stored result to hold. By default, all of them.
         With "medium" among them, a physical medium must also give the same frames as it did.
+    simulated_keys
+        With "physics" among those fields: the beginnings of the simulator's keys that count, such as ``"camera."``.
+        By default, all keys do.
     """
 
     name: str
@@ -86,10 +98,15 @@ class Check(Generic[Result]):
     figure: "Callable[[Result], Figure] | None" = None
     caption: str = ""
     depends_on: tuple[str, ...] = EVERYTHING
+    simulated_keys: tuple[str, ...] = ("",)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.report, type) and issubclass(self.report, Report)):
             raise ValueError(f"the report of the check {self.name!r} must be a dataclass that derives from Report")
+        if "witness" in {each.name for each in dataclasses.fields(self.report)}:
+            raise ValueError(
+                f"the report of the check {self.name!r} cannot have a field 'witness': files use that name"
+            )
         if unknown := set(self.depends_on) - set(EVERYTHING):
             raise ValueError(f"a check can depend on {', '.join(EVERYTHING)}, but not on {', '.join(sorted(unknown))}")
 

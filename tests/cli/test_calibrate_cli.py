@@ -9,7 +9,7 @@ from support import bench, random_patterns, setup, write_setup
 
 import specklekit as sk
 from specklekit.cli.bench import Preset, init
-from specklekit.io.images import read_frames
+from specklekit.io.frames import read_frames
 from specklekit.io.setup import parse_setup, read_setup
 
 FRAMES = np.random.default_rng(0).integers(4096, size=(12, 5, 7), dtype=np.uint16)

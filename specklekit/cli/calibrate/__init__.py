@@ -6,7 +6,7 @@ import typer
 from typer.core import TyperGroup
 
 from specklekit.checks import added_checks
-from specklekit.cli.calibrate import added, everything, focus, frames, matrix, rank
+from specklekit.cli.calibrate import added, everything, focus, frames, greys, matrix, rank
 
 
 class _WithAddedChecks(TyperGroup):
@@ -31,6 +31,7 @@ app.command()(rank.rank)
 app.command()(frames.camera)
 app.command()(frames.speckle)
 app.command()(frames.drift)
+app.command()(greys.greys)
 app.command()(matrix.matrix)
 app.command()(focus.focus)
 app.command("all")(everything.everything)

@@ -21,11 +21,14 @@ def everything(
     from specklekit.io.setup import open_backend
 
     with open_backend(source) as backend:
-        survey = calibrate_all(backend, out, say)
+        survey = calibrate_all(backend, out, say, source=source)
     parts: list[str | Sequence[Sequence[str]]] = []
     for report in survey.reports.values():
         seen = view(report)
         parts += [seen.headline, seen.table, *(f"  {line}" for line in remarks(report))]
-    parts += [survey.verdict, f"Report: {survey.page}", f"Digital twin: {survey.twin or 'none; the report says why'}"]
+    parts += [f"{name.capitalize()} was not checked: {reason}" for name, reason in survey.skipped.items()]
+    parts += [f"Diagnosis - {cause}" for cause in survey.diagnosis.causes]
+    twin = survey.twin or f"none, as {survey.why_no_twin}"
+    parts += [survey.verdict, f"Report: {survey.page}", f"Digital twin: {twin}"]
     show(survey.summary(), as_json, *parts)
     raise typer.Exit(0 if survey.passed else 1)
