@@ -18,7 +18,7 @@ def funhouse(
     corpus: Annotated[Path, typer.Option(help="text8, plain or zipped, or any UTF-8 text.")],
     out: Out = Path("funhouse"),
     seeds: Annotated[int | None, typer.Option(help="How many. [default: 3, or 1 with --quick]")] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="A minute, on 15,000 characters a slice.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="A minute, on too little text to judge the claims.")] = False,
     wide: Annotated[bool, typer.Option("--wide", help="Add 4,096 and 16,384 features. Needs 16 GB.")] = False,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -26,7 +26,8 @@ def funhouse(
     """Window features against reservoirs, on text. A stopped run goes on from where it was."""
     from specklekit.studies.funhouse_report import reproduce_funhouse
 
-    seeds = (1 if quick else 3) if seeds is None else seeds
+    if seeds is None:
+        seeds = 1 if quick else 3
     found = reproduce_funhouse(corpus, out, seeds=seeds, quick=quick, wide=wide, scheduler=scheduler, say=say)
     show(found.summary(), as_json, found.table(), found.verdict, f"Report: {found.page}")
 
@@ -67,8 +68,10 @@ def sweep(
 
     out = out or Path(plan.stem)
     done = sweep(plan, out, workers=workers, scheduler=scheduler, say=say)
-    files = {"table": str(out / "sweep.csv"), "plot": str(out / "sweep.png")}
-    show({"rows": done.rows} | files, as_json, done.table(), "Table: {table}\nPlot: {plot}".format(**files))
-    if refused := [row for row in done.rows if "error" in row]:
-        place = ", ".join(f"{axis} = {refused[0][axis]}" for axis in done.axes)
-        raise ValueError(f"{len(refused)} of {len(done.rows)} points were refused. At {place}: {refused[0]['error']}")
+    result = {"rows": done.rows, "table": str(done.table_path), "plot": str(done.plot_path)}
+    show(result, as_json, done.table(), f"Table: {done.table_path}", f"Plot: {done.plot_path}")
+    refused = [row for row in done.rows if "error" in row]
+    if refused:
+        first = refused[0]
+        place = ", ".join(f"{axis} = {first[axis]}" for axis in done.axes)
+        raise ValueError(f"{len(refused)} of {len(done.rows)} points were refused. At {place}: {first['error']}")

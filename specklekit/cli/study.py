@@ -16,12 +16,20 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Simulate, record, pass the rank gate and read out text, in seconds."""
+    from specklekit.checks.views import view
     from specklekit.reports.page import ladder_table
-    from specklekit.reports.verdicts import rank_table
     from specklekit.studies.demo import run_demo
 
     done = run_demo(out, say)
-    verdict = f"Rank gate {'passed' if done.gate.passed else 'FAILED'}"
-    parts = (verdict, rank_table(done.gate), "Next character", ladder_table(done.readouts), f"Report: {done.page}")
-    show(done.summary() | {"report": str(done.page)}, as_json, *parts)
+    gate = view(done.gate)
+    result = done.summary() | {"report": str(done.page)}
+    show(
+        result,
+        as_json,
+        gate.headline,
+        gate.table,
+        "Next character",
+        ladder_table(done.readouts),
+        f"Report: {done.page}",
+    )
     raise typer.Exit(0 if done.gate.passed else 1)

@@ -9,13 +9,13 @@ from calibration.rank import RankReport, check_rank, gate_patterns
 from devices.recording.reader import Recording
 from devices.recording.recorder import record
 from readout.scoring import ReadoutName
+from specklekit.checks.views import view
 from specklekit.io.corpus import python_manual
-from specklekit.io.files import empty_folder, to_json, write_new
+from specklekit.io.outputs import empty_folder, to_json, write_new
 from specklekit.io.setup import open_backend
 from specklekit.learning.text import TextResult, TextTask
 from specklekit.reports.page import Section, ladder_table, render
-from specklekit.reports.plots import plot_frames, plot_ladder, plot_spectrum
-from specklekit.reports.verdicts import rank_table
+from specklekit.reports.plots import plot_frames, plot_ladder
 
 SETUP = """\
 seed = 0
@@ -45,18 +45,21 @@ class Demo:
     readouts: list[TextResult]
 
     def summary(self) -> dict[str, Any]:
-        return {"gate": self.gate.summary()} | {r.config["readout"]: r.summary() for r in self.readouts}
+        readouts = {result.config["readout"]: result.summary() for result in self.readouts}
+        return {"gate": self.gate.summary()} | readouts
 
 
 def run_demo(out: Path, say: Callable[[str], None]) -> Demo:
     """Fill ``out``, or, if it holds anything, a new folder inside it."""
     folder = empty_folder(out)
-    setup, gate_run, text_run = (folder / name for name in ("setup.toml", "gate.h5", "text.h5"))
+    setup = folder / "setup.toml"
+    gate_run = folder / "gate.h5"
+    text_run = folder / "text.h5"
     write_new(setup, SETUP)
     task = TextTask(python_manual(), window=3)
     with open_backend(setup) as backend:
         say(f"Recording the rank gate and {task.frames:,} windows of text")
-        record(backend, gate_patterns(backend), gate_run)
+        record(backend, gate_patterns(backend), gate_run, series=0)  # a stated series gives everyone the same figures
         record(backend, task.patterns(backend), text_run, series=1)
     with open_backend(gate_run) as replay:
         gate = check_rank(replay)
@@ -74,21 +77,24 @@ def run_demo(out: Path, say: Callable[[str], None]) -> Demo:
 
 def _page(demo: Demo, text_run: Path) -> str:
     with Recording(text_run) as run:
-        speckle, frames = plot_frames(run.patterns[:3], run.frames[:3]), run.count
-    gate, logistic = demo.gate, demo.readouts[-1]
+        speckle = plot_frames(run.patterns[:3], run.frames[:3])
+    gate = demo.gate
+    logistic = demo.readouts[-1]
     sections = [
         Section(
             "The speckle",
             "Three characters light three of the SLM's 81 segments. The medium mixes their light, and a simulated "
-            f"12-bit camera reads it, with shot noise, read noise and laser flicker. These are 3 of {frames:,} frames.",
+            "12-bit camera reads it, with shot noise, read noise and laser flicker.",
             speckle,
+            caption=f"The first 3 of {run.count:,} patterns, each above its frame.",
         ),
         Section(
             "The rank gate",
             "Each of the 729 pairs of characters is exposed twice. The difference between the exposures measures the "
             "noise. If 729 singular values stand above it, a linear readout can learn any function of the pair.",
-            plot_spectrum(gate),
-            rank_table(gate),
+            view(gate).draw(),
+            view(gate).table,
+            caption=view(gate).check.caption,
         ),
         Section(
             "The ladder",
@@ -96,10 +102,13 @@ def _page(demo: Demo, text_run: Path) -> str:
             "sees the same three characters as they do. Training, validation and test frames are separate exposures.",
             plot_ladder(demo.readouts),
             ladder_table(demo.readouts),
+            caption="Bits per character on the test text, among n-grams that count the same text. Lower is better.",
+            header=True,
         ),
     ]
     verdict = (
         f"The gate {'passed' if gate.passed else 'failed'}, with rank {gate.rank} of {gate.expected_rank}. "
         f"The logistic readout scores {logistic.test_bpc:.3f} bits per character on unseen text."
     )
-    return render("specklekit demo", gate.passed, verdict, sections, to_json(demo.summary()))
+    source = "A simulated bench. Its setup.toml and its recordings, gate.h5 and text.h5, lie beside this page."
+    return render("specklekit demo", gate.passed, verdict, sections, to_json(demo.summary()), source)

@@ -9,16 +9,70 @@ import numpy as np
 
 from devices.drivers.extras import import_extra
 from optics.backend import Backend
+from optics.bench import Bench
 from optics.reservoirs.reservoir import OpticalReservoir
 from optics.rows import Array
 from specklekit.learning.series import Forecast, forecast
+from specklekit.reports.page import Section
+from specklekit.reports.plots import plot_traces
+from specklekit.studies.store import Say
 
 BENCH = {"slm": {"shape": [16, 16], "modulation": "phase"}, "camera": {"shape": [16, 16]}}
+
+_TITLE = "An optical reservoir"
+_STEPS_DRAWN = 150
 
 
 class Entry(NamedTuple):
     settings: dict[str, float]
     result: Forecast
+
+
+class Contest(NamedTuple):
+    section: Section
+    results: dict[str, Any]
+    """For result.json."""
+    arrays: dict[str, Array]
+    """For export.npz."""
+
+
+def contest(backend: Backend, series: Array | None, trials: int, seed: int, say: Say) -> Contest:
+    """What needs ReservoirPy is left out, with the reason, where that is not installed."""
+    try:
+        series = santa_fe() if series is None else series
+    except ValueError as error:
+        section = Section(_TITLE, f"Not run. Give --series FILE, or get the Santa Fe series: {error}")
+        return Contest(section, {"skipped": str(error)}, {})
+    about = Bench.of(backend).describe()
+    text = (
+        "Each frame is fed back into the next pattern, and a ridge readout predicts the series one step ahead. Both "
+        f"reservoirs have {about.pixels} units, the same readout, and the best on validation of {trials} random settings."
+    )
+    say(f"Tuning the optical reservoir: {trials} trials of {len(series):,} frames")
+    entries = {"optical": optical(backend, series, trials, seed)}
+    try:
+        entries["ReservoirPy"] = reservoirpy(about.pixels, series, trials, seed)
+    except ValueError as error:
+        text += f" ReservoirPy was not run: {error}."
+
+    results: dict[str, Any] = {"units": about.pixels, "trials": trials, "setup": about.setup}
+    arrays = {"laser.test_targets": entries["optical"].result.targets}
+    for name, (settings, result) in entries.items():
+        results[name] = {"val_nrmse": result.val_nrmse, "test_nrmse": result.test_nrmse, "settings": settings}
+        arrays[f"laser.{name}.test_predictions"] = result.predictions
+    return Contest(_section(text, entries), results, arrays)
+
+
+def _section(text: str, entries: dict[str, Entry]) -> Section:
+    table = [("model", "validation NRMSE", "test NRMSE", "settings")]
+    traces = {"measured": entries["optical"].result.targets[:_STEPS_DRAWN]}
+    for name, (settings, result) in entries.items():
+        chosen = ", ".join(f"{key} {value}" for key, value in settings.items())
+        table.append((name, f"{result.val_nrmse:.4f}", f"{result.test_nrmse:.4f}", chosen))
+        traces[f"error, {name}"] = (result.predictions - result.targets)[:_STEPS_DRAWN]
+    figure = plot_traces(traces, "step of the test slice", "series")
+    caption = "The start of the test slice, and by how much each prediction misses it."
+    return Section(_TITLE, text, figure, table, caption=caption, header=True)
 
 
 def santa_fe() -> Array:
@@ -49,9 +103,11 @@ def _search(
 ) -> Entry:
     """The best on validation of ``trials`` log-uniform draws."""
     generator = np.random.default_rng(seed)
-    draws = [
-        {name: round(math.exp(generator.uniform(*np.log(ends))), 3) for name, ends in ranges.items()}
-        for _ in range(trials)
-    ]
-    entries = (Entry(settings, forecast(build(**settings), series)) for settings in draws)
-    return min(entries, key=lambda entry: entry.result.val_nrmse)
+
+    def trial() -> Entry:
+        settings = {}
+        for name, (low, high) in ranges.items():
+            settings[name] = round(math.exp(generator.uniform(math.log(low), math.log(high))), 3)
+        return Entry(settings, forecast(build(**settings), series))
+
+    return min((trial() for _ in range(trials)), key=lambda entry: entry.result.val_nrmse)

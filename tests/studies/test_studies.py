@@ -5,8 +5,10 @@ import pytest
 
 from specklekit.io.corpus import python_manual
 from specklekit.studies import funhouse
+from specklekit.studies.funhouse_claims import claims
 from specklekit.studies.funhouse_report import reproduce_funhouse
 from specklekit.studies.points import Point
+from specklekit.studies.store import open_store
 
 
 def test_the_feedback_study_holds_and_its_export_gives_its_scores_again(cli, tmp_path):
@@ -29,10 +31,14 @@ def test_the_funhouse_report_says_what_was_found_and_a_second_run_only_reads(tmp
     for name, value in {"_QUICK_CHARACTERS": 600, "RADII": (0.6,), "PHOTONS": (1,), "BITS": (8,)}.items():
         monkeypatch.setattr(funhouse, name, value)
     found = reproduce_funhouse(corpus, tmp_path / "out", seeds=1, quick=True)
-    verdicts = [claim.holds for claim in found.claims]
-    assert verdicts[0] and verdicts[-1] is None
-    assert False in verdicts  # so little text cannot bear the study out, and the report must say so
+    assert [claim.holds for claim in found.claims] == [True] + [None] * 9
     page = found.page.read_text("utf-8")
-    assert all(words in page for words in ("DOES NOT HOLD", "stand in for the study", "2.623", "max-plus"))
+    assert all(words in page for words in ("cannot judge the claims", "stand in for the study", "2.623", "max-plus"))
+    assert "DOES NOT HOLD" not in page
+    judged = funhouse.Funhouse(corpus, 1, quick=True)
+    with open_store(tmp_path / "out", 1, None, print) as store:
+        judged.run(store, wide=False)
+    judged.quick = False
+    assert False in [claim.holds for claim in claims(judged)]  # judged in earnest, so little text fails the study
     monkeypatch.setattr(Point, "run", None)
     assert reproduce_funhouse(corpus, tmp_path / "out", seeds=1, quick=True).claims == found.claims

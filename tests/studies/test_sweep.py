@@ -13,7 +13,7 @@ import tomli_w
 from support import bright, setup
 
 import specklekit as sk
-from specklekit.studies import points
+from specklekit.studies import points, store
 
 GATE = {
     "job": "rank",
@@ -22,6 +22,7 @@ GATE = {
     "settings": {"alphabet": 5},
     "grid": {"medium": {"coherence": [0.0, 1.0]}},
 }
+RELEASED_NAME = ""  # of the point at window 1 and seed 0, in format 1
 
 
 def figures(rows):
@@ -80,8 +81,56 @@ def test_a_refused_point_spares_the_others_and_a_foreign_folder_is_left_alone(tm
         sk.sweep(GATE, tmp_path)
 
 
+def test_an_edited_table_is_kept_and_an_untouched_one_is_replaced(tmp_path):
+    plan = GATE | {"seeds": [0]}
+    sk.sweep(plan, tmp_path, workers=1)
+    assert sk.sweep(GATE, tmp_path, workers=1).table_path == tmp_path / "sweep.csv"
+    edited = (tmp_path / "sweep.csv").read_text() + "my note"
+    (tmp_path / "sweep.csv").write_text(edited)
+    for _ in range(2):
+        assert sk.sweep(plan, tmp_path, workers=1).table_path == tmp_path / "sweep-2.csv"
+    assert (tmp_path / "sweep.csv").read_text() == edited
+    assert len((tmp_path / "sweep-2.csv").read_text().splitlines()) == 3
+
+
+def test_points_of_an_earlier_release_are_read_whole_or_run_again_but_never_mixed(tmp_path):
+    plan = GATE | {"seeds": [0], "grid": {"window": [1]}}
+    (tmp_path / "points").mkdir()
+    (tmp_path / "points" / f"{RELEASED_NAME}.json").write_text(json.dumps({"result": {"rank": 4}}))
+    said = []
+    assert [row["rank"] for row in sk.sweep(plan, tmp_path, workers=1, say=said.append).rows] == [4]
+    more = plan | {"grid": {"window": [1, 2]}}
+    assert [row["rank"] for row in sk.sweep(more, tmp_path, workers=1, say=said.append).rows] == [5, 25]
+    assert sum("earlier release" in line for line in said) == 2
+
+
+def test_a_fit_sweep_finds_its_files_from_its_own_folder_and_notices_new_targets(tmp_path):
+    inputs = np.random.default_rng(0).random((200, 2))
+    np.savez(tmp_path / "data.npz", inputs=inputs, other=inputs[::-1])
+    settings = {"data": "data.npz:inputs", "target": "y.npy"}
+    (tmp_path / "plan.toml").write_text(tomli_w.dumps({"job": "fit", "settings": settings, "grid": {"features": [32]}}))
+    scores = []
+    for targets in (inputs.sum(axis=1), np.random.default_rng(1).random(200)):
+        np.save(tmp_path / "y.npy", targets)
+        scores.append(sk.sweep(tmp_path / "plan.toml", tmp_path / "out", workers=1).rows[0]["score"])
+    assert scores[0] > 0.9 > 0.2 > scores[1]
+
+
+def test_workers_load_the_users_plugin(cli, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import specklekit as sk\n"
+        "from optics.media.models import MEDIA\n"
+        "class Own(MEDIA['gaussian']): pass\n"
+        "sk.register_medium('own', Own)\n"
+    )
+    plan = GATE | {"seeds": [0], "grid": {"medium": {"model": ["own"]}}}
+    (tmp_path / "gate.toml").write_text(tomli_w.dumps(plan))
+    done = cli("sweep", "gate.toml", "--workers", 2, "--plugin", "own.py", "--json")
+    assert json.loads(done.stdout)["rows"][0]["rank"] == 25
+
+
 def test_a_physical_rig_never_reaches_a_worker(tmp_path, monkeypatch):
-    monkeypatch.setattr(points, "_on_cluster", None)
+    monkeypatch.setattr(store, "_on_cluster", None)
     with sk.emulate(bright(lag_frames=0, exposure_s=1e-3)) as (rig, _):
         plan = GATE | {"setup": rig, "seeds": [0], "grid": {"window": [1, 2]}}
         assert [row["rank"] for row in sk.sweep(plan, tmp_path, scheduler="unused").rows] == [5, 25]
