@@ -10,8 +10,6 @@ from typing import Annotated, Any
 
 import typer
 
-from specklekit.cli.file_options import Decimal, Header, Separator, SkipRows, layout  # noqa: F401
-
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Complete an interrupted recording.")]
 

@@ -46,7 +46,8 @@ def contest(backend: Backend, series: Array | None, trials: int, seed: int, say:
     about = Bench.of(backend).describe()
     text = (
         "Each frame is fed back into the next pattern, and a ridge readout predicts the series one step ahead. Both "
-        f"reservoirs have {about.pixels} units, the same readout, and the best on validation of {trials} random settings."
+        f"reservoirs have {about.pixels} units, the same readout, and the best on validation of {trials} random "
+        "settings."
     )
     say(f"Tuning the optical reservoir: {trials} trials of {len(series):,} frames")
     entries = {"optical": optical(backend, series, trials, seed)}

@@ -22,7 +22,7 @@ GATE = {
     "settings": {"alphabet": 5},
     "grid": {"medium": {"coherence": [0.0, 1.0]}},
 }
-RELEASED_NAME = ""  # of the point at window 1 and seed 0, in format 1
+RELEASED_NAME = "29a54952c0e548d111f1"  # of the point at window 1 and seed 0, in format 1
 
 
 def figures(rows):
