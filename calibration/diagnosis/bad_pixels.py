@@ -51,17 +51,20 @@ def find_bad_pixels(shots: Shots, usable: Array) -> Array:
 
 def _tally(shots: Shots, pairs: Array) -> _Tallies:
     pixels = shots.counts.shape[1]
-    noise, level, total, squares = np.zeros((4, pixels))
+    noise, raw_noise, level, total, squares = np.zeros((5, pixels))
     floor = np.full(pixels, np.inf)
     for rows in blocks(len(pairs), max(1, block_rows(pixels) // 16)):
         first, second = np.subtract(shots.counts[pairs[rows].T], shots.about.black_level, dtype=np.float32)
         differences = mismatch(first, second)
         noise += np.einsum("ij,ij->j", differences.rest, differences.rest) / 2
+        change = second - first
+        raw_noise += np.einsum("ij,ij->j", change, change) / 2
         level += np.minimum(first, second).sum(axis=0)
         floor = np.minimum(floor, differences.mean.min(axis=0))
         total += differences.mean.sum(axis=0)
         squares += np.einsum("ij,ij->j", differences.mean, differences.mean)
     count = len(pairs)
+    noise = np.minimum(noise, raw_noise)  # a pixel that clips does not follow the laser's flicker
     return _Tallies(noise / count, level / count, floor, squares / count - (total / count) ** 2)
 
 
@@ -76,8 +79,10 @@ def _erratic(tallies: _Tallies, pairs: int, *, rounded: bool) -> Array:
         usual *= np.clip(level / group_levels[-1], 1, None) ** 2
     usual = np.maximum(usual, np.median(noise))
     least = _ROUNDING_NOISE if rounded else FLOAT_NOISE * float(np.max(level**2)) + TINY
-    few_pairs = 1 + 10 / pairs
-    return np.asarray(noise > _NOISIER * few_pairs * (usual + least))
+    excess = noise / (usual + least)
+    by_chance = _NOISIER * (1 + 10 / pairs)
+    by_restless_light = 4 * np.quantile(excess, 0.9) ** 2  # drift and vibration give all the pixels a long tail
+    return np.asarray(excess > max(by_chance, by_restless_light))
 
 
 def _hot(tallies: _Tallies, shape: tuple[int, ...]) -> Array:

@@ -45,14 +45,16 @@ def _dimming_beam(sample: Sample) -> Beam:
 
 
 def _phase_beam(sample: Sample) -> Beam:
-    """Turning one tile by π changes the frame's speckle in proportion to the tile's light."""
+    """Turning one tile by π changes the frame's speckle in proportion to its light, times that of all the others."""
     turned = (sample.model_patterns != 0).astype(np.float32)
     profile = None
     if sample.shots.in_probe.any() and len(sample.blank):
-        one_tile = turned.mean(axis=1) < 1 / 6
+        tiles = tile_of_segments(sample.shots.about.input_shape)
+        one_tile = np.array([len(np.unique(tiles[pattern > 0])) == 1 for pattern in turned])
         first, second = sample.model_frames[:, one_tile]
         changes = mean_product(first - sample.light[sample.blank[0]], second - sample.light[sample.blank[-1]])
-        profile = _fit_tiles(sample, turned[one_tile], changes)
+        unturned = 1 - turned[one_tile].mean(axis=1)
+        profile = _fit_tiles(sample, turned[one_tile], changes / (unturned + TINY))
     shares = np.ones(turned.shape[1]) if profile is None else profile
     return Beam(max(sample.level, 0) * shares / shares.sum(), profile is not None, None)
 

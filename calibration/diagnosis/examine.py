@@ -12,7 +12,7 @@ from calibration.causes import BAD_FRAMES, cause, name_of
 from calibration.diagnosis import light, paired, still
 from calibration.diagnosis.evenly_lit import evenly_lit, leakage, measure_beam
 from calibration.diagnosis.interfering import interfering
-from calibration.diagnosis.linear import automatic_gain, linear, model_error
+from calibration.diagnosis.linear import automatic_gain, fit_curve, linear, model_error
 from calibration.diagnosis.report import Diagnosis
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import Verdict
@@ -88,9 +88,10 @@ def _test_model(sample: Sample, found: _Findings, clipping: Verdict) -> None:
         return
     error = model_error(sample)
     beam = measure_beam(sample)
-    bent = linear(sample, error)
+    curve = fit_curve(sample)
+    bent = linear(sample, error, curve)
     uneven = evenly_lit(sample, beam)
-    visibility = interfering(sample, beam, error)
+    visibility = interfering(sample, beam, error, curve)
 
     surely_incoherent = visibility.fatal and (visibility.figure or 0) < _SURELY_INCOHERENT
     if surely_incoherent:
@@ -136,7 +137,8 @@ def _not_tested(found: _Findings, *, repeated: bool) -> tuple[str, ...]:
     if not repeated:
         return ("only the ceiling was tested, since no pattern was exposed twice",)
     assumptions = "lag", "drift", "linearity", "interference", "the beam's profile"
-    missing = ", ".join(name for name in assumptions if found.figures.get(name) is None)
+    failed = set(map(name_of, found.causes))
+    missing = ", ".join(name for name in assumptions if found.figures.get(name) is None and name not in failed)
     if not missing:
         return ()
     reason = f"because of the flaw '{name_of(found.causes[0])}'" if found.causes else "as these frames do not allow it"

@@ -19,6 +19,9 @@ from optics.rows import Array
 _STEP_FRAMES = 8
 _STEP = 3  # the factor by which the exposure is changed: large against any flicker
 _FOLLOWS = 0.3  # of that step, as a logarithm. A gamma of 0.45 follows by 0.45
+_SURELY_APPLIED_S = 2e-3  # longer than any camera's shortest exposure
+_SHORTEST_LIKELY_S = 1e-6
+_FEWEST_UNCLIPPED = 0.25  # of the pixels
 _CLEAR = 4  # the speckle's variance over the noise's
 _FEWEST_PIXELS = 8
 _PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
@@ -29,7 +32,9 @@ _SECOND_DARK = 0.25  # of the usual exposure
 
 def exposure_applied(bench: Bench, sample: Sample, exposure_s: float) -> Verdict:
     """Step the exposure and watch the light follow. The figure is how many frames late it does."""
-    steps_s = np.clip([exposure_s / _STEP, exposure_s * _STEP], *bench.exposure_range_s)
+    # The longer steps are for a camera that is at its shortest already, or has a shortest that it does not state.
+    far_s = max(_STEP**3 * exposure_s, _SURELY_APPLIED_S)
+    steps_s = np.clip([exposure_s / _STEP, exposure_s * _STEP, far_s], *bench.exposure_range_s)
     steps_s = steps_s[np.abs(np.log(steps_s / exposure_s)) > math.log(_STEP / 2)]
     speckle = _anchor_speckle(sample)
     if speckle is None or not len(steps_s):
@@ -37,11 +42,14 @@ def exposure_applied(bench: Bench, sample: Sample, exposure_s: float) -> Verdict
 
     anchor = _anchor(sample)
     down, across = sample.shots.stride
+    usual_mean = abs(float(np.median(sample.light[sample.bursts[-1]].mean(axis=1)))) + TINY
     moved_at_first = False
-    for other_s in map(float, steps_s):  # the longer one is for a camera that is at its shortest already
+    for other_s in map(float, steps_s):
         frames = bench.expose(anchor.repeat(_STEP_FRAMES, axis=0), other_s, series=Series.PROBE)
-        brightness = frames[:, ::down, ::across].reshape(_STEP_FRAMES, -1)[:, sample.pixels] @ speckle
-        followed = np.log(brightness.clip(TINY)) / math.log(other_s / exposure_s) > _FOLLOWS
+        light = frames[:, ::down, ::across].reshape(_STEP_FRAMES, -1)[:, sample.pixels] - float(bench.black_level)
+        # Offsets hide a change from the mean, and clipping may hide it from the speckle.
+        brightness = np.stack([light @ speckle, light.mean(axis=1) / usual_mean])
+        followed = np.abs(np.log(brightness.clip(TINY))).max(axis=0) > _FOLLOWS * math.log(_STEP)
         if followed[-3:].sum() >= 2:
             delay = int(followed.argmax())
             if delay:  # so that the next caller gets its own exposure from its first frame
@@ -51,7 +59,7 @@ def exposure_applied(bench: Bench, sample: Sample, exposure_s: float) -> Verdict
 
     if moved_at_first or _means_are_pinned(sample):
         return Verdict(None, cause(NOT_LINEAR, "the frames keep their brightness at any exposure", SWITCH_OFF), True)
-    evidence = f"the frames are as bright at {_STEP} times the exposure, though the camera says that it took it"
+    evidence = "the frames are as bright at any exposure, though the camera says that it took it"
     remedy = "put the camera in its manual, timed exposure mode, and check the driver's set_exposure"
     return Verdict(None, cause(EXPOSURE, evidence, remedy), True)
 
@@ -100,11 +108,12 @@ def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None
     Whatever speckle the extrapolation leaves shows that the camera's shortest exposure is longer than it says, or
     that the laser flickered. So the light that goes with that speckle is taken off too.
     """
-    shortest_s, longest_s = bench.exposure_range_s
-    longer_s = min(max(_SECOND_DARK * exposure_s, _STEP * shortest_s), longest_s)
-    short, longer = _dark(bench, sample, shortest_s), _dark(bench, sample, longer_s)
+    darks = _two_darks(bench, sample, exposure_s)
+    if darks is None:
+        return None
+    short, longer = darks
     unclipped = longer.halves.max(axis=0) < (sample.ceiling or math.inf)
-    if unclipped.mean() < 0.25 or longer.exposure_s < 1.5 * short.exposure_s:
+    if unclipped.mean() < _FEWEST_UNCLIPPED:
         return None
     base = short.halves[:, unclipped]
     growth = longer.halves[:, unclipped] - base
@@ -118,6 +127,22 @@ def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None
         if abs(products.mean()) > SIGNIFICANT / 2 * products.std() / math.sqrt(products.shape[1]):
             share += float(products.mean()) / variance
     return float(base.mean() - share * growth.mean())
+
+
+def _two_darks(bench: Bench, sample: Sample, exposure_s: float) -> tuple[_Dark, _Dark] | None:
+    """The shortest exposure, and one that is longer in fact. None if the camera has none."""
+    shortest_s, longest_s = bench.exposure_range_s
+    short = _dark(bench, sample, shortest_s)
+    pattern = short.halves - short.halves.mean(axis=1, keepdims=True)
+    static_rms = math.sqrt(max(0.0, float(np.mean(pattern[0] * pattern[1]))))
+    longer_s = max(_SECOND_DARK * exposure_s, _STEP * shortest_s)
+    while True:
+        longer = _dark(bench, sample, min(longer_s, longest_s))
+        # A pattern in the short frame may be light. Then the longer one must add enough of it to tell.
+        enough = static_rms < 1 or (longer.halves - short.halves).mean() > 0.5 * static_rms
+        if enough or longer_s >= min(_SURELY_APPLIED_S, longest_s):
+            return (short, longer) if longer.exposure_s >= 1.5 * short.exposure_s else None
+        longer_s = max(2 * longer_s, _SHORTEST_LIKELY_S)
 
 
 def _dark(bench: Bench, sample: Sample, exposure_s: float) -> _Dark:

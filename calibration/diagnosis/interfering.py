@@ -10,14 +10,15 @@ import numpy as np
 
 from calibration.causes import GREY_TABLE, INCOHERENT, SEVERAL_MODES, SMALL_GRAINS, cause
 from calibration.diagnosis.evenly_lit import Beam
-from calibration.diagnosis.linear import null_vectors
+from calibration.diagnosis.linear import SWITCH_OFF, Curve, null_vectors
 from calibration.diagnosis.mismatch import TINY
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 from optics.rows import Array
 
 _FATAL = 1 / 3  # as with nine modes
-_FATAL_IF_LEAK_UNKNOWN = 0.2  # leaked light that is taken for the segments' own lowers the figure
+_FLOAT_ROUNDING = 1e-5  # of the level squared
+_ONLY_A_CURVE = 0.7  # of `Curve.explained`. Incoherent light behind any gamma gives about 0.9
 _POOR = 0.55
 _NOTABLE = 0.85  # unpolarised light gives 0.71
 _FEWEST_SUMS = 4
@@ -27,12 +28,15 @@ COHERENT_LIGHT = "use a narrow-line laser, a polariser, and pixels smaller than 
 CHECK_THE_PANEL = "check the SLM's signal and the light's polarisation, and run `calibrate greys`"
 
 
-def interfering(sample: Sample, beam: Beam, model_error: float | None) -> Verdict:
+def interfering(sample: Sample, beam: Beam, model_error: float | None, curve: Curve | None) -> Verdict:
     """The visibility. A ``model_error`` (see `linear`) is no interference, and is taken off."""
     visibility = _visibility(sample, beam, sample.repeatable_rounding if model_error is None else model_error)
     if visibility is None:
         return UNTESTED
     by_chance = math.exp(-2 / math.sqrt(sample.independent))
+    if curve and visibility > _FATAL / 2 and curve.explained * by_chance > _ONLY_A_CURVE:
+        evidence = "what looks like interference is only a curve that the camera applies to the summed intensities"
+        return Verdict(None, cause(INCOHERENT, evidence, f"{COHERENT_LIGHT}, and {SWITCH_OFF}"), True)
     if visibility > _NOTABLE * by_chance:
         return Verdict(visibility)
 
@@ -42,8 +46,7 @@ def interfering(sample: Sample, beam: Beam, model_error: float | None) -> Verdic
         evidence = f"the speckle is sharp, but a turn by π changes it only {visibility:.2f} times as much as it should"
         return Verdict(visibility, cause(GREY_TABLE, evidence, CHECK_THE_PANEL))
     if visibility < _POOR * by_chance:
-        limit = _FATAL if phase or beam.dark is not None else _FATAL_IF_LEAK_UNKNOWN
-        return Verdict(visibility, cause(INCOHERENT, evidence, COHERENT_LIGHT), visibility < limit * by_chance)
+        return Verdict(visibility, cause(INCOHERENT, evidence, COHERENT_LIGHT), visibility < _FATAL * by_chance)
     least, most = _SMALL_GRAIN_CORRELATIONS
     if least < sample.grains.neighbour_correlation < most and sample.shots.stride == (1, 1):
         remedy = "close the iris, or move the camera back, until a grain covers two pixels"
@@ -68,15 +71,29 @@ def _visibility(sample: Sample, beam: Beam, false_signal: float) -> float | None
         return None
     first, second = weights @ sample.model_frames
     measured = float(np.mean(first * second)) - false_signal
-
-    # Behind a Gaussian medium, two frames have the covariance |overlap of their fields|².
-    overlaps = (fields * _interfering_light(beam).astype(np.float32)) @ fields.conj().T
-    covariance = np.abs(overlaps).astype(float) ** 2 * np.mean(sample.envelope**2)
-    ideal = float(np.mean(np.sum(weights @ covariance * weights, axis=1)))
+    ideal, without_interference = _expected_powers(sample, beam, fields, weights)
+    measured -= without_interference
+    ideal -= without_interference
     error = float(np.mean((first - second) ** 2)) / 2 / math.sqrt(len(weights) * sample.independent)
-    if ideal * _POOR**2 <= SIGNIFICANT * error + 1e-6 * covariance.max() + false_signal / 4:
+    if ideal * _POOR**2 <= SIGNIFICANT * error + _FLOAT_ROUNDING * sample.level**2 + false_signal / 4:
         return None
     return min(1.0, math.sqrt(max(measured, 0.0) / ideal))
+
+
+def _expected_powers(sample: Sample, beam: Beam, fields: Array, weights: Array) -> tuple[float, float]:
+    """The mean square of the sums behind an ideal medium, and the part of it that incoherent light would give too.
+
+    Behind a Gaussian medium, two frames have the covariance |overlap of their fields|².
+    """
+    light = _interfering_light(beam).astype(np.float32)
+    overlaps = (fields * light) @ fields.conj().T
+    covariance = np.abs(overlaps).astype(float) ** 2
+    of_speckle = np.mean(np.sum(weights @ covariance * weights, axis=1))
+    own_frames = weights @ (np.abs(fields) ** 2 * light)
+    of_own_speckle = np.mean(np.sum(own_frames**2, axis=1))
+    of_means = np.mean(own_frames.sum(axis=1) ** 2)
+    halo = np.mean(sample.envelope**2)
+    return float(halo * (of_speckle + of_means)), float(halo * (of_own_speckle + of_means))
 
 
 def _sums_without_own_frames(fields: Array) -> Array:

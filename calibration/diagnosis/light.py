@@ -24,7 +24,7 @@ def clipping(sample: Sample) -> Verdict:
         return Verdict(0.0)
     counts = sample.shots.counts[spread(np.flatnonzero(sample.usable), 128)]
     clipped = sample.clipped_pixels.ravel()
-    share = np.count_nonzero(counts[:, clipped] >= sample.ceiling) / counts.size
+    share = int(np.count_nonzero(counts[:, clipped] >= sample.ceiling)) / counts.size
     if share <= _FATAL_CLIPPING and clipped.mean() <= _NOTABLE_CLIPPED_PIXELS and not sample.clips:
         return Verdict(share)
     evidence = f"{share:.1%} of the values, in {clipped.mean():.0%} of the pixels, clip at {sample.ceiling:g} counts"

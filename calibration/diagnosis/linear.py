@@ -6,6 +6,7 @@ three-slit test). Any patterns with such sums will do: they are the null vectors
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +20,21 @@ _FATAL = 0.04  # of the brightest frame's spread. A gamma of 0.9 gives 0.08
 _NOTABLE = 0.015
 _FRAMES_IN_A_SUM = 8
 _FEWEST_SUMS = 4
+_FEWEST_CURVE_SUMS = 20
 _CUT_NOISE = 0.1  # of the noise power: what a camera repeats if it cuts its noise off at zero counts
 _NULL = 1e-10  # of the largest eigenvalue
 _GAIN_FOLLOWS = -0.05  # the change of gain for a change of the frame before, both relative
 _COMPRESSED = -0.05
 SWITCH_OFF = "switch off the camera's gamma, automatic exposure and automatic gain"
+
+
+class Curve(NamedTuple):
+    """Tukey's test for non-additivity: what the segments' own frames leave unexplained, against their sum squared."""
+
+    bend: float
+    """The slope, times the mean level. It is zero unless it stands out from chance."""
+    explained: float
+    """The share that a curve of each pixel's own explains. Of true interference it explains up to about 0.55."""
 
 
 def null_vectors(kernel: Array) -> Array:
@@ -55,10 +66,10 @@ def model_error(sample: Sample) -> float | None:
     return power if power > SIGNIFICANT * error else 0.0
 
 
-def linear(sample: Sample, error: float | None) -> Verdict:
+def linear(sample: Sample, error: float | None, curve: Curve | None) -> Verdict:
     """The rms of Sorkin's sum, over the spread of the brightest frame. ``error`` is the `model_error`."""
     if error is None:
-        return _compression(sample)
+        return _compression(curve)
     error = max(0.0, error - sample.repeatable_rounding - _CUT_NOISE * sample.noise)
     frames = sample.model_frames[0]
     spread = max(float(frames.std(axis=1).max()), 0.5 * float(frames.mean(axis=1).max())) + TINY
@@ -88,22 +99,33 @@ def automatic_gain(sample: Sample) -> Verdict:
     )
 
 
-def _compression(sample: Sample) -> Verdict:
-    """A weaker test for patterns without such sums (Tukey's, for non-additivity). It measures no figure.
-
-    What the segments' own frames leave unexplained is interference, which is never on average negative where those
-    frames are bright together. A camera that compresses makes it so.
-    """
-    if sample.shots.about.modulation != "binary":
-        return UNTESTED
+def fit_curve(sample: Sample) -> Curve | None:
+    """None unless the SLM is switched on and off, in enough patterns."""
     lit = sample.model_patterns.astype(np.float32)
+    if sample.shots.about.modulation == "phase" or not np.isin(lit, (0, 1)).all():
+        return None
     weights = null_vectors(1 + (lit @ lit.T).astype(float))
-    if len(weights) < len(lit) / 2:
-        return UNTESTED
-    first, second = sample.model_frames
-    additive = first - weights.T @ (weights @ first) - first.mean(axis=0)
-    slope, error = slope_and_error((weights @ second).T, (weights @ additive**2).T)
-    if slope * sample.level > _COMPRESSED or -slope < SIGNIFICANT * error:
+    if len(weights) < _FEWEST_CURVE_SUMS:
+        return None
+    first, second = weights @ sample.model_frames
+    unexplained = (first + second) / 2
+    frames = sample.model_frames.mean(axis=0)
+    additive = frames - weights.T @ unexplained - frames.mean(axis=0)
+    squared = weights @ additive**2
+
+    slope, error = slope_and_error(unexplained.T, squared.T)
+    bend = slope * sample.level if abs(slope) > SIGNIFICANT * error else 0.0
+    direction = squared / (np.linalg.norm(squared, axis=0) + TINY)
+    along = np.sum(first * direction, axis=0) @ np.sum(second * direction, axis=0)
+    return Curve(bend, float(along / (abs(np.sum(first * second)) + TINY)))
+
+
+def _compression(curve: Curve | None) -> Verdict:
+    """A weaker test, which measures no figure, for patterns without Sorkin's sums.
+
+    Interference is never on average negative where the segments are bright together. Compression makes it so.
+    """
+    if curve is None or curve.bend > _COMPRESSED:
         return UNTESTED
     evidence = "segments that are bright at one pixel give it less together than apart"
     return Verdict(None, cause(NOT_LINEAR, evidence, SWITCH_OFF), True)

@@ -26,16 +26,17 @@ _BURSTS_A_PASS = 3
 
 def tile_of_segments(input_shape: Pair) -> Array:
     """Each segment's tile, (segments,). With fewer than nine segments, each is a tile."""
-    segments = math.prod(input_shape)
-    if segments < TILES:
-        return np.arange(segments)
+    height, width = input_shape
     rows, columns = np.indices(input_shape).reshape(2, -1)
-    tiles = np.empty(segments, np.intp)
-    for band, in_band in enumerate(np.array_split(np.arange(segments), 3)):
-        left_to_right = in_band[np.lexsort((rows[in_band], columns[in_band]))]
-        for place, in_tile in enumerate(np.array_split(left_to_right, 3)):
-            tiles[in_tile] = 3 * band + place
-    return tiles
+    if min(input_shape) >= 3:
+        return np.asarray(3 * _part(rows, height, 3) + _part(columns, width, 3))
+    along_the_strip = rows * width + columns if height > width else columns * height + rows
+    return _part(along_the_strip, height * width, min(TILES, height * width))
+
+
+def _part(places: Array, length: int, parts: int) -> Array:
+    """Which of so many equal parts holds the middle of each place."""
+    return np.asarray((2 * places + 1) * parts // (2 * length))
 
 
 def probe_patterns(input_shape: Pair, modulation: Modulation, per_tile: int | None = None) -> LazyRows:

@@ -17,6 +17,7 @@ from optics.rows import Array, spread
 
 _PIXELS = 2048  # enough for every figure to about 2 %
 _FEWEST_UNCLIPPED = 32
+_OVEREXPOSED = 0.02  # if this share of the pixels clip, one that stays at the ceiling is not stuck but blinded
 _MODEL_PATTERNS = 400
 _MOST_PATTERN_VALUES = 2**25
 _FAR_PAIRS = 256
@@ -72,7 +73,11 @@ class Sample:
         highest = shots.counts.max(axis=0, where=usable[:, None], initial=0)
         lowest = shots.counts.min(axis=0, where=usable[:, None], initial=highest.max())
         ceiling = find_ceiling(np.stack([lowest[good], highest[good]]), ceiling)
-        clipped = good & (highest >= (math.inf if ceiling is None else ceiling))
+        at_ceiling = highest >= (math.inf if ceiling is None else ceiling)
+        if (good & at_ceiling).mean() > _OVEREXPOSED:
+            good |= at_ceiling & (2 * lowest.astype(float) > highest)
+            bad_pixels = ~good.reshape(shape)
+        clipped = good & at_ceiling
 
         chosen = (good & ~clipped)[grid]
         clips = bool(chosen.sum() < min(_FEWEST_UNCLIPPED, len(grid) / 2))
@@ -98,8 +103,9 @@ class Sample:
         """The numbers of each three or more frames in a row that show one pattern."""
         shots = self.shots
         breaks = (np.diff(shots.shown) != 0) | (np.diff(shots.places) != 1)
-        runs = np.split(np.arange(len(shots.shown)), np.flatnonzero(breaks) + 1)
-        return [run for run in runs if len(run) >= 3][:_FAR_PAIRS]
+        edges = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(shots.shown)]])
+        long_runs = np.flatnonzero(np.diff(edges) >= 3)[:_FAR_PAIRS]
+        return [np.arange(edges[run], edges[run + 1]) for run in long_runs]
 
     @cached_property
     def far_pairs(self) -> Array:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from calibration.diagnosis.probe import probe_patterns
+from calibration.diagnosis.probe import probe_patterns, tile_of_segments
 from optics.backend import Series, StoredRun
 from optics.bench import Bench
 from optics.description import Description, Pair
@@ -60,6 +60,9 @@ class Shots:
 
     def patterns_of(self, numbers: Array) -> Array:
         """(len(numbers), segments) the patterns of these frames."""
+        if len(numbers) and np.ptp(numbers) < min(4 * len(numbers), block_rows(self.about.segments)):
+            first = numbers.min()  # they lie close together, so one read is quicker
+            return self.patterns[first : numbers.max() + 1][numbers - first].reshape(len(numbers), -1)
         rows = [self.patterns[number : number + 1].reshape(-1) for number in numbers]
         return np.array(rows).reshape(len(numbers), self.about.segments)
 
@@ -136,9 +139,9 @@ class Contents:
         """How many of the last frames are a probe. Its last pattern, a triple, tells how much of a tile it switches."""
         about = self.recording.description
         last = int(self.rows[-1])
-        switched = np.count_nonzero(self.recording.patterns[last : last + 1])
-        for per_tile in (None, math.ceil(switched / 3)):
-            probe = probe_patterns(about.input_shape, about.modulation, per_tile)
+        switched = self.recording.patterns[last : last + 1].ravel() != 0
+        per_tile = int(np.bincount(tile_of_segments(about.input_shape), switched).max())
+        for probe in (probe_patterns(about.input_shape, about.modulation, most) for most in (per_tile, None)):
             if self.keys[-len(probe) :] == pattern_keys(probe, len(probe), about):
                 return len(probe)
         return 0

@@ -14,8 +14,6 @@ from calibration.rank.spectra import Spectrum
 from calibration.spectrum import GUARD
 from optics.rows import Array
 
-# These cost rank but cannot fake it, so a bench that reaches the rank in spite of them passes.
-_HARMLESS_AT_FULL_RANK = names.SATURATED, names.UNEVEN_BEAM
 _MANY_CLIPPED = 0.1  # of the pixels
 _PIXELS_A_DIRECTION = 2  # with fewer, the last singular values fall steeply
 _STRUCTURED_NOISE = 1.2  # times the largest singular value that white noise could have
@@ -45,7 +43,8 @@ class Evidence:
 def likely_causes(seen: Evidence) -> tuple[str, ...]:
     """Empty if the gate is passed."""
     flaws = seen.diagnosis.causes
-    if seen.sample.clips or any(name_of(flaw) not in _HARMLESS_AT_FULL_RANK for flaw in flaws):
+    # Clipping alone fails nothing here, since the pixels that clip are left out.
+    if seen.sample.clips or flaws != named(flaws, names.SATURATED):
         pixel_causes = _too_few_pixels(seen) + _saturated(seen)
         return (*flaws, *(text for text in pixel_causes if not named(flaws, name_of(text))))
     if seen.spectrum.rank >= seen.expected_rank:
@@ -59,11 +58,10 @@ def likely_causes(seen: Evidence) -> tuple[str, ...]:
 def _why_directions_are_weak(seen: Evidence) -> list[str]:
     """For a bench that obeys the model: first what surely costs rank, then what may."""
     explain = seen.diagnosis.explain
-    uneven = seen.diagnosis.among(names.UNEVEN_BEAM)
-    alike = [] if uneven else _symbols_alike(seen)  # segments that are both dark look alike too
-    certain = [*_too_few_pixels(seen), *_saturated(seen), *_lost_patterns(seen), *_restless(seen), *uneven, *alike]
+    alike = _symbols_alike(seen)
+    certain = [*_too_few_pixels(seen), *_saturated(seen), *_lost_patterns(seen), *_restless(seen), *alike]
     likely = [*_large_grains(seen), *explain(names.LEAKAGE)]
-    if not uneven and not alike:  # segments that are wired together look bright
+    if not alike:  # segments that are wired together look bright
         likely += explain(names.UNEVEN_BEAM) or _small_halo(seen)
     likely += explain(names.GREY_TABLE, names.INCOHERENT, names.SEVERAL_MODES, names.SMALL_GRAINS)
 
@@ -120,6 +118,8 @@ def _restless(seen: Evidence) -> list[str]:
     if mild or seen.spectrum.noise < 2 * _white_noise(seen):
         return list(mild)
     evidence = "many pixels change together between the two exposures of a pattern"
+    if seen.diagnosis.drift is None:  # the repeats are all equally far apart, and then drift is the likeliest
+        return [cause(names.DRIFT, evidence, "let the bench warm up, shield it from draughts, and damp vibrations")]
     return [cause(names.UNSTEADY, evidence, "damp vibrations, and shield the camera from lamps")]
 
 

@@ -79,7 +79,7 @@ def check_rank(
     logger.info("Judging %d patterns, of rank %d", len(trial.judged), expected_rank)
 
     # 2. Find the real ceiling and the bad frames and pixels, and test whether the bench obeys the model.
-    sample = Sample.of(trial.shots, diagnosis.ceiling if diagnosis else trial.shots.about.saturation)
+    sample = Sample.of(trial.shots, diagnosis.ceiling if diagnosis else trial.ceiling)
     diagnosis = examine(sample)
     if trial.exposure_s is not None:
         diagnosis = with_exposure_test(diagnosis, bench, sample, trial.exposure_s)

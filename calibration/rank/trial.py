@@ -18,7 +18,7 @@ from calibration.report import NotApplicable
 from optics.backend import StoredRun
 from optics.bench import Bench
 from optics.description import Pair
-from optics.exposure import exposure_for
+from optics.exposure import search_exposure
 from optics.layers.window_code import WindowCode
 from optics.rows import Array, spread
 
@@ -42,6 +42,8 @@ class Trial:
         (patterns,) the patterns whose frames make the matrix, numbered as in ``shots.shown``.
     contexts
         (patterns, window) their symbols. None for a recording's own patterns.
+    ceiling
+        The count at which the sensor clips, as far as was known beforehand.
     exposure_s
         The exposure that the gate held, if it could set one.
     """
@@ -49,6 +51,7 @@ class Trial:
     shots: Shots
     judged: Array
     contexts: Array | None
+    ceiling: float | None
     exposure_s: float | None = None
     notes: tuple[str, ...] = ()
 
@@ -57,9 +60,12 @@ def take_trial(bench: Bench, window: int, alphabet: int) -> Trial:
     code = window_code(bench, window, alphabet)
     contexts = gate_contexts(window, alphabet)
     stride = _thinning(bench.frame_shape, len(contexts), expected_rank(window, alphabet))
-    exposure_s = exposure_for(bench, context_patterns(code, contexts))
+    exposure_s = bench.exposure_s
+    ceiling = bench.describe().saturation
+    if bench.adjustable and exposure_s is None:
+        exposure_s, ceiling = search_exposure(bench, context_patterns(code, contexts))
     shots = take_shots(bench, gate_patterns(bench, window, alphabet), exposure_s, len(gate_probe(code)), stride)
-    return Trial(shots, shots.shown[: len(contexts)], contexts, exposure_s)
+    return Trial(shots, shots.shown[: len(contexts)], contexts, ceiling, exposure_s)
 
 
 def read_trial(bench: Bench, recording: StoredRun, window: int, alphabet: int) -> Trial:
@@ -81,7 +87,7 @@ def read_trial(bench: Bench, recording: StoredRun, window: int, alphabet: int) -
     wanted = np.isin(contents.shown, [*judged, BLANK]) & ~contents.in_probe
     places = np.union1d(contents.first_exposures(wanted, _EXPOSURES_READ), np.flatnonzero(contents.in_probe))
     shots = contents.read(places, _thinning(bench.frame_shape, len(judged), rank))
-    return Trial(shots, judged, contexts, notes=notes)
+    return Trial(shots, judged, contexts, recording.description.saturation, notes=notes)
 
 
 def _find_contexts(bench: Bench, contents: Contents, window: int, alphabet: int) -> tuple[Array | None, Array]:

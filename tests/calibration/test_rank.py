@@ -1,6 +1,9 @@
+import tracemalloc
+
 import numpy as np
 import pytest
-from support import Plain, bench
+from flawed_bench import AdjustableBench, FlawedBench
+from support import Plain, bench, random_patterns
 
 import specklekit as sk
 from calibration.spectrum import singular_values
@@ -122,7 +125,7 @@ def test_full_rank_still_fails_over_the_condition_limit():
 @pytest.mark.parametrize(("flux", "passed"), [(5e5, True), (0, False)])
 def test_a_recording_gets_the_live_verdict(tmp_path, flux, passed):
     backend = bench(medium={"flux_e_per_s": flux})
-    sk.record(backend, sk.gate_patterns(backend)[:1458], tmp_path / "run.h5")
+    sk.record(backend, sk.gate_patterns(backend)[:1458], tmp_path / "run.h5", guard=False)
     with sk.open_backend(tmp_path / "run.h5") as replay:
         report = sk.check_rank(replay)
     assert (report.passed, report.rank) == (passed, sk.check_rank(backend).rank)
@@ -130,7 +133,7 @@ def test_a_recording_gets_the_live_verdict(tmp_path, flux, passed):
 
 def test_one_exposure_of_each_context_is_not_enough(tmp_path):
     backend = bench(medium={"flux_e_per_s": 0})
-    sk.record(backend, sk.gate_patterns(backend)[:729], tmp_path / "run.h5")
+    sk.record(backend, sk.gate_patterns(backend)[:729], tmp_path / "run.h5", guard=False)
     with sk.open_backend(tmp_path / "run.h5") as replay, pytest.raises(ValueError, match=r"needs 2 stored.*has 1"):
         sk.check_rank(replay)
 
@@ -155,3 +158,149 @@ def test_singular_values_match_the_svd():
 def test_a_gate_that_cannot_be_run_is_refused(window, alphabet):
     with pytest.raises(ValueError, match="window"):
         sk.check_rank(bench(), window, alphabet)
+
+
+def small_gate(kind=FlawedBench, **flaws):
+    """A bench for two symbols out of 9, rank 81, in plain NumPy."""
+    return kind(**{"input_shape": (3, 6), "frame_shape": (16, 32)} | flaws)
+
+
+def replayed(backend, patterns, path, *arguments):
+    sk.record(backend, patterns, path, guard=False)
+    with sk.open_backend(path) as replay:
+        return sk.check_rank(replay, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("flaws", "first"),
+    [
+        ({"coherence": 0, "ceiling": 4094, "segment_e": 2500}, "incoherent"),
+        ({"coherence": 0, "ceiling": 254, "bits": 8, "black": 2, "segment_e": 30_000}, "saturated"),
+        ({"coherence": 0, "stated_bits": 16, "segment_e": 2500}, "incoherent"),
+        ({"coherence": 0, "gamma": 2}, "incoherent"),
+        ({"coherence": 0, "modulation": "phase", "input_shape": (4, 8)}, "incoherent"),
+        ({"gamma": 0.45}, "not linear"),
+        ({"auto_exposure": 1}, "not linear"),
+        ({"decorrelation_s": 1}, "drift"),
+        ({"lag": 1}, "lag"),
+        ({"ghost": 0.1}, "lag"),
+        ({"bands": 0.05}, "unsteady"),
+        ({"zero_order": 0.01, "vibration_rad": 1}, "unsteady"),
+        ({"beam": 1}, "uneven beam"),
+        ({"frame_shape": (4, 8)}, "too few pixels"),
+    ],
+)
+def test_a_flaw_is_named_live_and_from_a_recording(flaws, first, tmp_path):
+    live = sk.check_rank(small_gate(**flaws), 2, 9)
+    backend = small_gate(**flaws)
+    stored = replayed(backend, sk.gate_patterns(backend, 2, 9), tmp_path / "gate.h5", 2, 9)
+    assert cause_names(live)[:1] == cause_names(stored)[:1] == [first]
+    assert (live.rank is None) == ("not linear" in cause_names(live))
+
+
+def test_averaged_coarse_counts_add_no_rank():
+    report = sk.check_rank(bench(medium={"coherence": 0}, camera={"bit_depth": 4, "average": 4}))
+    assert (cause_names(report)[0], report.rank) == ("incoherent", 53)
+
+
+def test_twelve_bits_said_to_be_sixteen_get_a_sound_exposure():
+    report = sk.check_rank(small_gate(AdjustableBench, stated_bits=16), 2, 9)
+    assert (report.passed, report.ceiling) == (True, 4095)
+    assert report.exposure_s < 2e-3
+
+
+def test_an_exposure_that_is_not_applied_fails():
+    assert cause_names(sk.check_rank(small_gate(AdjustableBench, exposure_ignored=True), 2, 9)) == ["exposure"]
+
+
+@pytest.mark.parametrize("slm", [{}, {"modulation": "phase", "input_shape": (8, 8)}])
+def test_a_few_bad_pixels_and_frames_are_left_out_and_reported(slm):
+    glitches = {"black_frames": (0, 100), "repeated_frames": (900,), "torn_frames": (333,)}
+    report = sk.check_rank(FlawedBench(blinking_pixels=1, blink_rate=0.01, stamp_pixels=4, **glitches, **slm))
+    assert (report.passed, report.rank, report.pixels_kept) == (True, 729, pytest.approx(2043, abs=2))
+    assert report.condition_number == pytest.approx(94, abs=3)
+    assert "5 bad pixel" in report.notes[0]
+    assert report.notes[1].endswith(": 0, 100, 333, 900")
+
+
+def test_the_diagnosis_adds_under_a_tenth_to_the_frames():
+    backend = AdjustableBench(exposure_s=1e-3)
+    assert sk.check_rank(backend).passed
+    assert backend.frames_taken <= 1.1 * 1459
+
+
+def test_with_the_laser_off_nothing_is_made_up():
+    report = sk.check_rank(small_gate(segment_e=0), 2, 9)
+    assert (report.rank, report.condition_number, report.margin, report.flicker) == (0, None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("flaws", "first"),
+    [
+        ({}, None),
+        ({"contrast": 100, "flicker": 0.02, "black_frames": (50,)}, None),
+        ({"coherence": 0}, "incoherent"),
+        ({"coherence": 0, "gamma": 2}, "incoherent"),
+        ({"coherence": 0, "gamma": 0.45}, "incoherent"),
+        ({"coherence": 0, "ceiling": 4094, "segment_e": 2500}, "incoherent"),
+        ({"gamma": 0.45}, "not linear"),
+        ({"lag": 1}, "lag"),
+        ({"decorrelation_s": 5}, "drift"),
+    ],
+)
+def test_a_gate_in_the_sequence_of_format_1_is_judged_by_what_it_allows(flaws, first, tmp_path):
+    backend = FlawedBench(**flaws)
+    contexts = sk.gate_patterns(backend)[:729]
+    report = replayed(backend, np.concatenate([contexts, contexts, 0 * contexts[:1]]), tmp_path / "gate.h5")
+    assert cause_names(report)[:1] == ([first] if first else [])
+
+
+@pytest.mark.parametrize(
+    ("modulation", "count", "rank"),
+    [("binary", 100, 45), ("binary", 20, 20), ("phase", 150, 73), ("amplitude", 80, 45)],
+)
+def test_any_recording_with_repeats_has_the_rank_of_its_own_patterns(modulation, count, rank, tmp_path):
+    """Nine real inputs span 9 * 10 / 2 products, and nine phases 1 + 9 * 8."""
+    values = np.random.default_rng(0).random((count, 3, 3))
+    patterns = {"binary": values < 0.5, "phase": 2 * np.pi * values, "amplitude": values}[modulation]
+    for coherence in (1, 0):
+        backend = small_gate(input_shape=(3, 3), modulation=modulation, coherence=coherence, segment_e=120)
+        report = replayed(backend, np.concatenate([patterns, patterns]), tmp_path / f"{coherence}.h5")
+        assert (report.expected_rank, report.window) == (rank, None)
+        assert cause_names(report)[:1] == ([] if coherence else ["incoherent"])
+
+
+def test_incoherent_light_fails_even_on_patterns_that_it_could_span(tmp_path):
+    patterns = random_patterns(12).repeat(2, axis=0)
+    report = replayed(small_gate(input_shape=(6, 9), coherence=0, segment_e=200), patterns, tmp_path / "run.h5")
+    assert (report.expected_rank, cause_names(report)) == (12, ["incoherent"])
+
+
+def test_a_large_frame_is_thinned_out_in_bounded_memory(monkeypatch):
+    monkeypatch.setattr("calibration.rank.trial._USUAL_VALUES", 2**16)
+    monkeypatch.setattr("optics.bench.block_rows", lambda *sizes: 4)
+    backend = small_gate(frame_shape=(120, 160))
+    tracemalloc.start()
+    report = sk.check_rank(backend, 2, 9)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (report.passed, report.pixels, report.pixels_kept, report.stride) == (True, 19_200, 768, (5, 5))
+    assert "one row in 5" in report.notes[-1]
+    assert peak < 2 * 19_200 * backend.frames_taken
+
+
+@pytest.mark.parametrize(
+    ("flaws", "remedy", "followed"),
+    [
+        ({"exposure_s": 1e-6}, "a longer exposure", {"exposure_s": 1e-3}),
+        ({"exposure_s": 0.02}, "shorten the exposure", {"exposure_s": 1e-3}),
+        ({"bits": 3, "black": 0}, "more bits", {"bits": 8}),
+        ({"grain_px": 6}, "open the iris", {"grain_px": 1}),
+        ({"frame_shape": (8, 8)}, "three times the rank", {"frame_shape": (16, 16)}),
+        ({"beam": 0.8}, "widen", {"beam": 2.5}),
+        ({"decorrelation_s": 0.5}, "take the frames faster", {"frame_s": 1e-6}),
+    ],
+)
+def test_following_the_remedy_passes_the_gate(flaws, remedy, followed):
+    assert remedy in sk.check_rank(small_gate(AdjustableBench, **flaws), 2, 9).causes[0]
+    assert sk.check_rank(small_gate(AdjustableBench, **flaws | followed), 2, 9).passed
