@@ -4,11 +4,12 @@ from calibration.camera import CameraReport, Exposures, analyse_camera, measure_
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.drift import DriftReport, measure_drift
 from calibration.focus import FocusReport, measure_focus
+from calibration.greys.measure import GreysReport, measure_greys
 from calibration.matrix import MatrixReport, measure_matrix
 from calibration.rank import RankReport, check_rank, gate_patterns
 from calibration.report import NotApplicable, Report
 from calibration.speckle import SpeckleReport, analyse_speckle, measure_speckle
-from calibration.spectrum import analyse_matrix, matrix_overlap
+from calibration.spectrum import MatrixSpectrum, analyse_matrix, matrix_overlap
 from devices.doctor import doctor
 from devices.drivers.registry import register_driver
 from devices.errors import DeviceError
@@ -40,10 +41,13 @@ from specklekit.io.importing import Imported, import_recording
 from specklekit.io.models import load_model, save_model
 from specklekit.io.plugins import load_plugin
 from specklekit.io.setup import open_backend
+from specklekit.learning.fit_settings import Note
 from specklekit.learning.model import Model
 from specklekit.learning.series import forecast, recall
 from specklekit.learning.text import TextResult, TextTask
 from specklekit.learning.tuning import tune_text
+from specklekit.planning import Plan, plan_bench
+from specklekit.reports.plan import plot_plan
 from specklekit.studies.sweep import sweep
 
 __all__ = [
@@ -66,18 +70,22 @@ __all__ = [
     "EchoStateNetwork",
     "Exposures",
     "FocusReport",
+    "GreysReport",
     "Imported",
     "Inspection",
     "Layer",
     "Layout",
     "MatrixMedium",
     "MatrixReport",
+    "MatrixSpectrum",
     "MaxPlusReservoir",
     "Medium",
     "MediumSettings",
     "Model",
     "NotApplicable",
+    "Note",
     "OpticalReservoir",
+    "Plan",
     "RankReport",
     "Recording",
     "Report",
@@ -111,10 +119,13 @@ __all__ = [
     "measure_camera",
     "measure_drift",
     "measure_focus",
+    "measure_greys",
     "measure_matrix",
     "measure_speckle",
     "open_backend",
+    "plan_bench",
     "plot",
+    "plot_plan",
     "read_corpus",
     "recall",
     "record",

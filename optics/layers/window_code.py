@@ -1,6 +1,8 @@
 """Showing windows of symbols, such as the last few characters of a text, on an SLM."""
 
+import functools
 import math
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from pydantic import Field
@@ -35,6 +37,7 @@ class Emphasis(Settings):
         return np.asarray(self.dimming**ages * by_word, np.float32)
 
 
+@dataclass(frozen=True, eq=False)
 class WindowCode:
     """Shows windows of symbols, with a slot of the SLM for each place in the window.
 
@@ -67,35 +70,41 @@ class WindowCode:
     [[1, 0, 0], [0, 0, 1]]
     """
 
-    def __init__(
-        self,
-        window: int,
-        alphabet: int,
-        shape: tuple[int, int],
-        modulation: Modulation,
-        *,
-        dimming: float = 1.0,
-        word_dimming: float = 1.0,
-        reference: float = 0.0,
-    ) -> None:
+    window: int
+    alphabet: int
+    shape: tuple[int, int]
+    modulation: Modulation
+    _: KW_ONLY
+    dimming: float = 1.0
+    word_dimming: float = 1.0
+    reference: float = 0.0
+
+    def __post_init__(self) -> None:
+        window, alphabet = self.window, self.alphabet
         if window < 1 or alphabet < 2:
             raise ValueError(f"need a window of 1 or more and an alphabet of 2 or more, not {window} and {alphabet}")
-        self.window = window
-        self.alphabet = alphabet
-        self.shape = shape
-        self.modulation = modulation
-        emphasis = {"dimming": dimming, "word_dimming": word_dimming, "reference": reference}
-        self.emphasis = Emphasis.parse(emphasis, "encoding")
-
-        self._segments = math.prod(shape)
-        slot = self.slot(alphabet, modulation)
+        slot = self.slot(alphabet, self.modulation)
         if self._segments < window * slot:
             raise ValueError(
-                f"a window of {window} symbols out of {alphabet} needs {window * slot} {modulation} segments "
+                f"a window of {window} symbols out of {alphabet} needs {window * slot} {self.modulation} segments "
                 f"({slot} a slot), but the SLM has {self._segments}"
             )
-        room = self._segments // window
-        self._codes = _hadamard_codes(alphabet, room) if modulation == "phase" else _one_hot_codes(alphabet, room)
+        self.emphasis  # noqa: B018  # which refuses a bad one now
+
+    @functools.cached_property
+    def emphasis(self) -> Emphasis:
+        keys = {"dimming": self.dimming, "word_dimming": self.word_dimming, "reference": self.reference}
+        return Emphasis.parse(keys, "encoding")
+
+    @property
+    def _segments(self) -> int:
+        return math.prod(self.shape)
+
+    @functools.cached_property
+    def _codes(self) -> Array:
+        """(alphabet, segments of a slot)"""
+        codes_of = _hadamard_codes if self.modulation == "phase" else _one_hot_codes
+        return codes_of(self.alphabet, self._segments // self.window)
 
     @staticmethod
     def slot(alphabet: int, modulation: Modulation) -> int:

@@ -2,18 +2,20 @@
 
 import argparse
 import io
+import logging
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from devices.errors import DeviceError
-from specklekit.cli import bench, calibrate, data, importing, lab, language, record, reproduce, study
+from specklekit.cli import bench, calibrate, data, importing, lab, language, plan, record, reproduce, study
 from specklekit.cli.console import say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (study, bench, record, importing, data, language, lab):
+for group in (study, bench, plan, record, importing, data, language, lab):
     app.add_typer(group.app)
 app.command()(reproduce.sweep)
 app.add_typer(calibrate.app, name="calibrate")
@@ -46,6 +48,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows could not carry every label
         sys.stdout.reconfigure(encoding="utf-8")
     signal.signal(signal.SIGTERM, _unwind)
+    logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
+    warnings.showwarning = _say_warning
     try:
         try:
             app(_load_plugins(sys.argv[1:]), prog_name="specklekit")
@@ -59,6 +63,11 @@ def main() -> None:
         _fail(f"out of memory. {error}", 2)
     except ValueError as error:
         _fail(str(error), 2)
+
+
+def _say_warning(message: Warning | str, *place: object, **more_of_the_place: object) -> None:
+    """Users need the words, and not the line of code that they came from."""
+    say(f"warning: {message}")
 
 
 def _unwind(number: int, frame: object) -> None:

@@ -66,9 +66,9 @@ _OPENINGS = {
 _MARKS = {
     "patterns_crc32": Kind.RECORDING,
     "calibration": Kind.CALIBRATION,
-    "model": Kind.MODEL,
-    "text_model": Kind.TEXT_MODEL,
+    "text_model": Kind.TEXT_MODEL,  # these two hold a model, and so have its mark as well
     "forecaster": Kind.FORECASTER,
+    "model": Kind.MODEL,
 }
 
 
