@@ -20,6 +20,9 @@ class Unbounded(Protocol):
     def exact_intensity(self, patterns: Array, /) -> Floats:
         """(n, pixels), in memory of its own."""
 
+    def fields(self, amplitudes: Array, /) -> Array:
+        """Mx before it is squared, as (n, 2, pixels): real parts, then imaginary."""
+
 
 class IdealMedium:
     """A random medium as a backend of (1, inputs) segments and (1, pixels) pixels. Each ``layer`` has its own.
@@ -84,7 +87,6 @@ class IdealMedium:
         return light
 
     def fields(self, amplitudes: Array) -> Array:
-        """Mx before it is squared, as (n, 2, pixels): real parts, then imaginary."""
         planes = self._product.weights
         flat = amplitudes.reshape(-1, len(planes)) @ planes.reshape(len(planes), -1)
         return np.asarray(flat).reshape(len(amplitudes), 2, -1)

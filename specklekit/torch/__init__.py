@@ -5,5 +5,6 @@ from devices.drivers.extras import import_extra
 import_extra("torch", "torch")
 
 from specklekit.torch.layer import OpticalLayer  # noqa: E402
+from specklekit.torch.text import train_text  # noqa: E402
 
-__all__ = ["OpticalLayer"]
+__all__ = ["OpticalLayer", "train_text"]

@@ -11,6 +11,8 @@ from calibration.matrix import MatrixReport, measure_matrix
 from optics.bench import Bench
 from optics.capability import offered
 from optics.description import Modulation
+from optics.layers.ideal import Unbounded
+from optics.media.medium import as_fields
 from optics.rows import Array
 from optics.simulator.linear import Differentiable, LinearOptics
 
@@ -66,9 +68,12 @@ class MatrixOptics(torch.nn.Module):
 
     @classmethod
     def of(cls, bench: Bench, exposure_s: float | None) -> Self:
-        """A simulator's own, or else measured now."""
+        """An ideal medium's or a simulator's own, or else measured now."""
+        if ideal := offered(bench.backend, Unbounded):
+            matrix = as_fields(ideal.fields(np.eye(math.prod(bench.input_shape), dtype=np.float32)))
+            return cls(matrix[:, None], np.zeros_like(matrix[:1]), np.zeros(matrix.shape[1]), bench.modulation)
         if simulator := offered(bench.backend, Differentiable):
-            return cls.simulated(simulator.linear_optics(), bench, exposure_s)
+            return cls.simulated(simulator.linear_optics(), bench, bench.describe(exposure_s).exposure_s)
         return cls.measured(measure_matrix(bench), bench, exposure_s)
 
     def keep_pixels(self, chosen: Array) -> None:
@@ -78,6 +83,17 @@ class MatrixOptics(torch.nn.Module):
         self.weights = self.weights.unflatten(1, (-1, pixels))[..., index].flatten(1)
         self.offset = self.offset.unflatten(0, (-1, pixels))[..., index].flatten()
         self.background = self.background[index]
+
+    def join_segments(self, groups: Array) -> None:
+        """From now on a pattern has one value for each group. ``groups`` numbers the group of each segment."""
+        by_segment = self.weights.unflatten(0, (-1, len(groups)))
+        by_group = by_segment.new_zeros(len(by_segment), int(groups.max()) + 1, by_segment.shape[2])
+        self.weights = by_group.index_add_(1, torch.as_tensor(groups), by_segment).flatten(0, 1)
+
+    def mean_full_light(self) -> float:
+        """The mean counts that the SLM gives with every segment lit, at random phases."""
+        power = float(self.weights.square().sum()) / len(self.background)
+        return power / 2 if self._is_phase else power
 
     def forward(self, patterns: Tensor) -> Tensor:
         """(n, pixels) from (n, segments), on the patterns' device and in their precision."""
