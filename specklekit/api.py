@@ -2,6 +2,7 @@
 
 from calibration.camera import CameraReport, Exposures, analyse_camera, measure_camera
 from calibration.diagnosis import Diagnosis, diagnose
+from calibration.doctor import Checkup, doctor
 from calibration.drift import DriftReport, measure_drift
 from calibration.focus import FocusReport, measure_focus
 from calibration.greys.measure import GreysReport, measure_greys
@@ -10,12 +11,11 @@ from calibration.rank import RankReport, check_rank, gate_patterns
 from calibration.report import NotApplicable, Report
 from calibration.speckle import SpeckleReport, analyse_speckle, measure_speckle
 from calibration.spectrum import MatrixSpectrum, analyse_matrix, matrix_overlap
-from devices.doctor import doctor
 from devices.drivers.registry import register_driver
 from devices.errors import DeviceError
 from devices.recording.reader import Recording
 from devices.recording.recorder import record
-from devices.rig.interfaces import SLM, Camera
+from devices.rig.interfaces import SLM, Camera, SequenceSLM, TriggeredCamera
 from devices.rig.settings import CameraSettings, SLMSettings
 from optics.backend import Adjustable, Backend, Clocked, Described, Streaming
 from optics.bench import Bench, describe
@@ -29,6 +29,7 @@ from optics.media.settings import MediumSettings
 from optics.reservoirs.feedback import Bank, DelayBuffer, SineBit
 from optics.reservoirs.networks import EchoStateNetwork, MaxPlusReservoir
 from optics.reservoirs.reservoir import OpticalReservoir
+from optics.selftest import Finding
 from specklekit.checks import register_check
 from specklekit.checks.record import Check, Inspection
 from specklekit.checks.survey import Survey, calibrate_all
@@ -45,6 +46,7 @@ from specklekit.learning.fit_settings import Note
 from specklekit.learning.model import Model
 from specklekit.learning.series import forecast, recall
 from specklekit.learning.text import TextResult, TextTask
+from specklekit.learning.text_model import TextModel
 from specklekit.learning.tuning import tune_text
 from specklekit.planning import Plan, plan_bench
 from specklekit.reports.plan import plot_plan
@@ -60,6 +62,7 @@ __all__ = [
     "CameraReport",
     "CameraSettings",
     "Check",
+    "Checkup",
     "Clocked",
     "DelayBuffer",
     "Described",
@@ -69,6 +72,7 @@ __all__ = [
     "DriftReport",
     "EchoStateNetwork",
     "Exposures",
+    "Finding",
     "FocusReport",
     "GreysReport",
     "Imported",
@@ -90,13 +94,16 @@ __all__ = [
     "Recording",
     "Report",
     "SLMSettings",
+    "SequenceSLM",
     "SineBit",
     "SpeckleReport",
     "Stack",
     "Streaming",
     "Survey",
+    "TextModel",
     "TextResult",
     "TextTask",
+    "TriggeredCamera",
     "ValueCode",
     "WindowCode",
     "analyse_camera",

@@ -68,7 +68,9 @@ def text(
     require_new(save)
     settings = _given(depth=depth, root=root, dimming=dimming, word_dimming=word_dimming, reference=reference)
     if trained and (settings or features or tuned or record or readout is Readout.ridge):
-        raise ValueError("--trained learns its own encoding and readout: size it with --window, --parameters and --steps")
+        raise ValueError(
+            "--trained learns its own encoding and readout: size it with --window, --parameters and --steps"
+        )
     if not trained and (parameters or steps):
         raise ValueError("--parameters and --steps are for --trained")
     if record and (not setup or depth not in (None, 1)):
@@ -195,7 +197,9 @@ def _print(
     if not result.converged:
         say("warning: the logistic fit did not converge")
     slices = ", ".join(f"{name} {start}:{stop}" for name, (start, stop) in task.spans.items())
-    lines = [f"{result.trainable_parameters:,} trainable parameters" + (f", alpha {result.alpha:.2g}" * bool(result.alpha))]
+    lines = [
+        f"{result.trainable_parameters:,} trainable parameters" + (f", alpha {result.alpha:.2g}" * bool(result.alpha))
+    ]
     if tuned:
         lines.append("Tuned to: " + " ".join(_as_option(name, value) for name, value in tuned.items()))
     show(summary, as_json, f"On {task.name} slices: {slices}", ladder_table([result]), *lines)

@@ -69,7 +69,9 @@ class StackFeatures:
         """Its rows are windows, and its classes the symbol that follows."""
         windows = self._slices[0].windows
         facts: Any = {"n_inputs": windows.shape[1], "root": self.stages[0].root, "allow_clipping": True}
-        return Model(self.stages, self.stages[0].bench, self._witness(), readout, np.arange(ALPHABET), None, None, facts)
+        return Model(
+            self.stages, self.stages[0].bench, self._witness(), readout, np.arange(ALPHABET), None, None, facts
+        )
 
     def _witness(self) -> Witness | None:
         bench, first = self._optics.bench, self.stages[0]

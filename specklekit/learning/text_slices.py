@@ -51,7 +51,9 @@ def spans_of(length: int, given: tuple[Span | None, ...], shortest: int) -> dict
             )
     for (name, (start, stop)), (other, (other_start, other_stop)) in itertools.combinations(spans.items(), 2):
         if start < other_stop and other_start < stop:
-            raise ValueError(f"the {name} slice {start}:{stop} and the {other} slice {other_start}:{other_stop} overlap")
+            raise ValueError(
+                f"the {name} slice {start}:{stop} and the {other} slice {other_start}:{other_stop} overlap"
+            )
     return spans
 
 

@@ -32,7 +32,9 @@ class Soap:
         self._states = []
         for matrix in matrices:
             rows, columns = (torch.zeros(size, size) for size in matrix.shape)
-            self._states.append(_State(torch.zeros_like(matrix), torch.zeros_like(matrix), rows, columns, rows, columns))
+            self._states.append(
+                _State(torch.zeros_like(matrix), torch.zeros_like(matrix), rows, columns, rows, columns)
+            )
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
