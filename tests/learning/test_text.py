@@ -118,7 +118,7 @@ def test_spilling_to_disk_and_streaming_validation_score_the_same(manual, monkey
     held = run(task, features=64)
     monkeypatch.setattr("readout.scratch._MEMORY_BYTES", 0)
     monkeypatch.setattr(scoring, "_TUNING_VALUES", 64 * 1000)
-    monkeypatch.setattr("specklekit.learning.model_optics.block_rows", lambda width: 500)
+    monkeypatch.setattr("specklekit.learning.model_optics.block_rows", lambda *sizes: 500)
     assert run(task, features=64).val_bpc == pytest.approx(held.val_bpc, abs=0.003)
 
 
@@ -150,3 +150,17 @@ def test_a_reservoir_is_scored_on_the_same_characters_and_cannot_see_ahead(manua
     assert memoryless.test_bpc == pytest.approx(memoryless.ladder["2-gram"]["test_bpc"], abs=0.005)
     assert memoryless.trainable_parameters == 41 * 27
     assert task.run(sk.EchoStateNetwork(150, 27)).test_bpc < memoryless.test_bpc - 0.3
+
+
+def test_text_in_another_alphabet_is_refused_and_a_quotation_in_one_is_not():
+    with pytest.raises(ValueError, match="not in the Latin alphabet"):
+        sk.to_symbols("В 1812 году было 25 домов. " * 50)  # noqa: RUF001
+    assert spelled(sk.to_symbols("The Greeks called the light φῶς")) == "the greeks called the light "
+
+
+def test_a_file_reads_alike_however_it_falls_into_pieces(tmp_path, monkeypatch):
+    text = "  Élan,,  e\N{COMBINING ACUTE ACCENT}t 19 —  œuvre. " * 20
+    (tmp_path / "text").write_text(text, encoding="utf-8-sig")
+    for size in (1, 2, 3, 7):
+        monkeypatch.setattr("specklekit.io.corpus._PIECE_BYTES", size)
+        np.testing.assert_array_equal(sk.read_corpus(tmp_path / "text"), sk.to_symbols(text))
