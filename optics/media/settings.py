@@ -102,8 +102,3 @@ class MediumSettings(Settings):
     def speckle_planes(self, count: int, layout: Layout, seed: tuple[int, ...]) -> Floats:
         """Independent speckle fields of mean intensity 1, (count, 2, points)."""
         return gaussian_planes(count, layout.pixels * self.points_per_pixel(layout), seed)
-
-    def __getattr__(self, name: str) -> Any:  # TRANSITIONAL
-        if name in ("path", "grain_px", "decorrelation_s"):
-            return None
-        return super().__getattr__(name)  # type: ignore[misc]

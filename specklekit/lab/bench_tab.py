@@ -8,6 +8,7 @@ import numpy as np
 from bokeh.layouts import column, row
 from bokeh.models import ColumnDataSource, NumericInput, RadioButtonGroup
 
+from optics.media.gaussian import GaussianSettings
 from optics.rows import Array
 from optics.simulator.detector import Detector
 from optics.simulator.modulator import Modulator
@@ -66,7 +67,7 @@ class BenchTab:
         knobs = [knob("laser flicker", "medium.flicker", (0, 0.25, 0.01), medium.flicker)]
         if medium.model != "screens":
             knobs.append(knob("coherence", "medium.coherence", (0, 1, 0.05), medium.coherence))
-        if medium.model == "gaussian":
+        if isinstance(medium, GaussianSettings):
             rate = 1 / (medium.decorrelation_s or math.inf)
             knobs.append(knob("grain (pixels)", "medium.grain_px", (1, 12, 0.5), medium.grain_px or 1))
             knobs.append(
