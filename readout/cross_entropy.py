@@ -27,9 +27,12 @@ def cross_entropy(weights: Array, bias: Array, features: Array, counts: Array, t
         parts[start] = _of_rows(weights, bias, features[start:stop], counts[start:stop], totals[start:stop])
 
     in_parallel(work, len(features), _NS_PER_PRODUCT * features.size * len(weights))
-    in_order = [parts[start] for start in sorted(parts)]  # so that the rounding does not depend on who finished first
-    nats = sum(part_nats for part_nats, _ in in_order)
-    return nats, np.sum([slope for _, slope in in_order], axis=0, dtype=float)
+    nats, slope = parts.pop(0)
+    for start in sorted(parts):  # so that the rounding does not depend on who finished first
+        more_nats, more_slope = parts[start]
+        nats += more_nats
+        slope += more_slope
+    return nats, slope
 
 
 @inline

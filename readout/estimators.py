@@ -116,7 +116,7 @@ class _Readout(BaseEstimator, abc.ABC):  # type: ignore[misc]
             return fit_ridge(samples, [], self.alpha, classes=False)
         if self.cv is None and suits_leaving_one_out(samples):
             return fit_ridge_leaving_one_out(samples, self.alpha, classes=classes)
-        return fit_ridge(samples, self._folds(samples, y), self.alpha, classes=classes)
+        return fit_ridge(samples, self._folds(samples, y), self.alpha, classes=classes, precise=None)
 
     @abc.abstractmethod
     def _targets(self, y: Array) -> Array:
@@ -212,8 +212,8 @@ class LogisticReadout(_Classifier):
     random_state
         Draws that fifth.
     tol
-        The fit ends when 10 iterations lower the loss by less than this share. None is 1.5e-9 for float64 features,
-        and 3.5e-5 for float32 and camera counts.
+        The fit ends when 10 iterations lower the loss by less than this share, or 2 by a tenth of it. None is 1.5e-9
+        for float64 features, and 3.5e-5 for float32 and camera counts.
     max_iter
         The fit warns if it has not ended after this many iterations.
 

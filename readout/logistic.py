@@ -64,7 +64,8 @@ class _Problem:
     """
 
     def __init__(self, samples: Samples) -> None:
-        if 0 < len(samples.used) <= _ROW_SPACE_BELOW * samples.width:
+        self._in_row_space = 0 < len(samples.used) <= _ROW_SPACE_BELOW * samples.width
+        if self._in_row_space:
             space = RowSpace(samples)
             samples = space.samples
             self._moments = space.moments
@@ -126,9 +127,12 @@ class _Problem:
         return precondition
 
     def _objective(self, alpha: float, point: Array) -> tuple[float, Array]:
-        raw_weights, raw_bias = self._moments.unscaled(point[:-1], point[-1])
-        weights = np.ascontiguousarray(raw_weights.T, self._dtype)
-        bias = raw_bias.astype(self._dtype)
+        weights = point[:-1]
+        bias = point[-1]
+        if not self._in_row_space:  # where the features are standardised already
+            weights, bias = self._moments.unscaled(weights, bias)
+        weights = np.ascontiguousarray(weights.T, self._dtype)
+        bias = bias.astype(self._dtype)
         nats = 0.0
         gradient = np.zeros(point.shape)
         for block in self._samples.blocks():
@@ -138,10 +142,10 @@ class _Problem:
             gradient += slope.T
         gradient /= self._samples.total
 
-        # That is the gradient for raw features. The chain rule gives it for standardised ones.
         by_weight = gradient[:-1]
-        by_weight -= np.outer(self._moments.mean, gradient[-1])
-        by_weight *= self._moments.inverse_scale[:, None]
+        if not self._in_row_space:  # the chain rule, from raw features to standardised ones
+            by_weight -= np.outer(self._moments.mean, gradient[-1])
+            by_weight *= self._moments.inverse_scale[:, None]
         by_weight += alpha * point[:-1]
         penalty = alpha / 2 * float(np.square(point[:-1]).sum(dtype=float))
         return nats / self._samples.total + penalty, gradient.astype(self._dtype)

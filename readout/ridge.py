@@ -24,6 +24,8 @@ _MOST_ROWS_LEFT_OUT = 1600  # beyond, a fifth of the rows is enough to choose al
 _USUAL_WIDE_ALPHA = 1.0  # with more features than rows, an alpha near the variance of one feature is usual
 # float32 resolves about 1e-7 of the largest eigenvalue, which is at most the number of features.
 _FLOAT32_ALPHA_PER_FEATURE = 1e-6
+_WORTH_FLOAT64 = 5e-4  # of the targets' variance, gained by the last decade of alpha that float32 allows
+_HUGE_ALPHA = 1e9  # leaves the targets' variance as the error
 
 
 class _HeldOut(NamedTuple):
@@ -40,14 +42,15 @@ def fit_ridge(
     alpha: float | None = None,
     *,
     classes: bool = True,
-    precise: bool = False,
+    precise: bool | None = False,
 ) -> LinearModel:
     """Fit ``train``. The (fitted, held-out) ``folds`` choose alpha if none is given, and the classes' temperature.
 
-    With ``precise``, float32 features are solved for in float64, which allows a far smaller alpha.
+    With ``precise``, float32 features are solved for in float64, which allows a far smaller alpha. None does so only
+    if the search shows that it is needed.
     """
     parts = dict.fromkeys([train, *(fitted for fitted, _ in folds)])
-    moments = {part: _moments(part, precise) for part in parts}
+    moments = {part: _moments(part, bool(precise)) for part in parts}
 
     def held_out(alpha: float) -> _HeldOut:
         blocks = []
@@ -58,7 +61,12 @@ def fit_ridge(
 
     if alpha is None:
         error = _squared_error(held_out, classes)
-        alpha = _negligible_if_as_good(choose_alpha(error, _LEAST_GAIN), error)
+        alpha = choose_alpha(error, _LEAST_GAIN)
+        at_the_limit = alpha <= _resolved_alpha(moments[train])
+        if precise is None and at_the_limit and error(10 * alpha) > error(alpha) + _WORTH_FLOAT64 * error(_HUGE_ALPHA):
+            moments.clear()  # frees their memory first
+            return fit_ridge(train, folds, classes=classes, precise=True)
+        alpha = _negligible_if_as_good(alpha, error)
     return _final_model(moments[train], alpha, held_out if classes else None)
 
 
@@ -86,7 +94,7 @@ def left_out_scores(features: Array, targets: Array) -> Array:
 def _search_leaving_one_out(train: Samples, classes: bool) -> tuple["_LeftOut", float]:
     """Where float32 would limit alpha, float64 takes over."""
     left_out = _LeftOut(train)
-    resolved = _FLOAT32_ALPHA_PER_FEATURE * train.width if left_out.moments.correlation.dtype == np.float32 else 0.0
+    resolved = _resolved_alpha(left_out.moments)
     error = _squared_error(left_out.at, classes)
     alpha = choose_alpha(lambda alpha: error(max(alpha, resolved)), _LEAST_GAIN, _USUAL_WIDE_ALPHA, stride=2)
     if alpha > resolved:
@@ -124,6 +132,11 @@ class _LeftOut:
             raise linalg.LinAlgError("a row's share of its own fit is lost in the rounding")
         misses = solution / (diagonal * self._roots)[:, None]
         return _HeldOut(self._targets / self._weights[:, None] - misses, self._targets, self._weights)
+
+
+def _resolved_alpha(moments: Moments) -> float:
+    """Below it, the rounding of the matrix acts as a penalty of its own."""
+    return _FLOAT32_ALPHA_PER_FEATURE * len(moments.mean) if moments.correlation.dtype == np.float32 else 0.0
 
 
 def _moments(samples: Samples, precise: bool) -> Moments:

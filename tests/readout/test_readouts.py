@@ -1,3 +1,4 @@
+import threading
 from collections import Counter
 
 import numpy as np
@@ -6,15 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import specklekit as sk
+from optics.kernels import compiled
 from optics.rows import LazyRows
+from readout import cross_entropy as loss_module
 from readout.cross_entropy import cross_entropy
 from readout.metrics import fit_temperature, softmax, total_bits
 from readout.ngram import Grams
+from readout.ridge import left_out_scores
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((9000, 12)) @ RANDOM.standard_normal((12, 12)) + 3
@@ -101,6 +105,62 @@ def test_constant_columns_are_ignored_and_streamed_nan_is_refused(readout):
     for call in (lambda: model.predict(lazy), lambda: readout().fit(lazy, Y)):
         with pytest.raises(ValueError, match="NaN"):
             call()
+
+
+def test_the_logistic_fit_shares_the_cores_and_finds_what_one_core_finds(monkeypatch):
+    x = np.tile(X, 30).astype(np.float32)
+    threads = set()
+    of_rows = loss_module._of_rows
+
+    def watched(*arguments):
+        threads.add(threading.get_ident())
+        return of_rows(*arguments)
+
+    monkeypatch.setattr(loss_module, "_of_rows", watched)
+    monkeypatch.setattr(compiled, "THREADS", 1)
+    alone = sk.LogisticReadout(1e-2).fit(x, Y).predict_proba(x)
+    assert len(threads) == 1
+    monkeypatch.setattr(compiled, "THREADS", 3)
+    np.testing.assert_allclose(sk.LogisticReadout(1e-2).fit(x, Y).predict_proba(x), alone, atol=2e-3)
+    assert len(threads) > 1
+
+
+@pytest.mark.parametrize("readout", CLASSIFIERS)
+@pytest.mark.parametrize("classes", [2, 4])
+def test_coefficients_give_the_decision_function_and_that_the_probabilities(readout, classes):
+    model = readout().fit(X, Y % classes)
+    decisions = model.decision_function(X)
+    assert model.coef_.shape == (classes if classes > 2 else 1, 12)
+    np.testing.assert_allclose(np.squeeze(X @ model.coef_.T + model.intercept_), decisions, atol=1e-9)
+    shares = special.softmax(decisions, axis=1) if classes > 2 else special.expit(np.c_[-decisions, decisions])
+    np.testing.assert_allclose(model.predict_proba(X), shares, atol=1e-9)
+
+
+@pytest.mark.parametrize("targets", [X[:, 0] ** 2, X[:, :1] ** 2, X[:, :3] ** 2])
+def test_a_regression_has_the_coefficients_of_scikit_learn(targets):
+    ours = sk.RidgeRegressor(alpha=0.1).fit(scale(X), targets)
+    peer = Ridge(alpha=0.1 * len(X)).fit(scale(X), targets)
+    np.testing.assert_allclose(np.squeeze(ours.coef_), np.squeeze(peer.coef_), atol=1e-9)
+    np.testing.assert_allclose(ours.intercept_, peer.intercept_)
+    assert ours.coef_.shape == (*targets.shape[1:], 12)
+
+
+def test_few_rows_are_each_left_out_as_scikit_learn_does():
+    generator = np.random.default_rng(0)
+    x = scale(X[:80] @ generator.standard_normal((12, 200)) + 8 * generator.standard_normal((80, 200)))
+    y = X[:80, :2] + 2 * generator.standard_normal((80, 2))
+    alpha = sk.RidgeRegressor().fit(x, y).alpha_
+    assert alpha == pytest.approx(RidgeCV(80 * np.logspace(-4, 3, 15)).fit(x, y).alpha_ / 80)
+    by_hand = [Ridge(80 * alpha).fit(np.delete(x, row, 0), np.delete(y, row, 0)).predict(x[[row]]) for row in range(80)]
+    np.testing.assert_allclose(left_out_scores(x, y), np.concatenate(by_hand), atol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_float64_takes_over_where_float32_would_hide_the_signal(rows):
+    generator = np.random.default_rng(0)
+    strong, faint = generator.standard_normal((2, rows + 200, 1))
+    x = (strong + 2e-4 * faint * generator.standard_normal(256)).astype(np.float32)
+    assert sk.RidgeRegressor().fit(x[:rows], faint[:rows]).score(x[rows:], faint[rows:]) > 0.99
 
 
 def test_a_fit_that_did_not_converge_says_so():
