@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 from devices.storage import as_attribute, create_hdf5, new_file, versions
 from optics.description import read_description
 from optics.layers.encoding import Centred, Scaled, ValueCode
+from optics.layers.table_code import TableCode
+from optics.layers.window_code import WindowCode
 from optics.witness import Witness
 from readout.model import LinearModel
 from specklekit.io.stored import stored_result
@@ -20,9 +23,8 @@ from specklekit.learning.tabular import Columns, InputRange
 
 FORMAT_VERSION = 2
 
-_PARTS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Centred, Columns, InputRange, LinearModel, Scaled, ValueCode, Witness)
-}
+_ENCODINGS = Centred, Scaled, TableCode, ValueCode, WindowCode
+_PARTS: dict[str, type] = {kind.__name__: kind for kind in (*_ENCODINGS, Columns, InputRange, LinearModel, Witness)}
 """The only classes that a file can name."""
 
 
@@ -36,18 +38,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     path
         A name that is free. No file is ever overwritten.
     """
-    parts: dict[str, Any] = {
-        "readout": model.readout,
-        "witness": model.witness,
-        "table": model.table,
-        "input_range": model.input_range,
-    }
-    parts |= {f"encoding{number}": stage.code for number, stage in enumerate(model.stages)}
     with new_file(Path(path)) as draft, create_hdf5(draft) as file:
-        file.attrs.update(format_version=FORMAT_VERSION, model=as_attribute(_about(model)))
-        for name, part in parts.items():
-            if part is not None:
-                _write_part(file.create_group(name), part)
+        write_model(file, model)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
@@ -72,28 +64,48 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     [0, 0]
     """
     with stored_result(Path(path), "model", FORMAT_VERSION) as file:
-        about = json.loads(file.attrs["model"])
-        parts = {name: _read_part(group) for name, group in file.items()}
-        stages = [
-            Stage(parts[f"encoding{number}"], stage["exposure_s"], stage["root"], read_description(stage["bench"]))
-            for number, stage in enumerate(about["stages"])
-        ]
-        if file.attrs["format_version"] == 1 and stages:
-            parts["input_range"] = _format1_range(parts["encoding0"])
-        noise = about.get("learnt_noise")
-        return Model(
-            stages=stages,
-            bench=None if about["bench"] is None else read_description(about["bench"]),
-            witness=parts.get("witness"),
-            readout=parts["readout"],
-            classes=None if about["classes"] is None else np.array(about["classes"]),
-            columns=about["columns"],
-            target_column=about["target_column"],
-            facts=about["facts"],
-            table=parts.get("table"),
-            input_range=parts.get("input_range"),
-            learnt_noise=LearntNoise(*noise) if noise else None,
-        )
+        return read_model(file)
+
+
+def write_model(file: Any, model: Model) -> None:
+    """Into an open HDF5 file, which may hold more."""
+    file.attrs.update(format_version=FORMAT_VERSION, model=as_attribute(_about(model)))
+    parts: dict[str, Any] = {
+        "readout": model.readout,
+        "witness": model.witness,
+        "table": model.table,
+        "input_range": model.input_range,
+    }
+    parts |= {f"encoding{number}": stage.code for number, stage in enumerate(model.stages)}
+    for name, part in parts.items():
+        if part is not None:
+            write_part(file.create_group(name), part)
+
+
+def read_model(file: Any) -> Model:
+    """What `write_model` put into an open HDF5 file."""
+    about = json.loads(file.attrs["model"])
+    parts = {name: read_part(group, _PARTS) for name, group in file.items() if "part" in group.attrs}
+    stages = [
+        Stage(parts[f"encoding{number}"], stage["exposure_s"], stage["root"], read_description(stage["bench"]))
+        for number, stage in enumerate(about["stages"])
+    ]
+    if file.attrs["format_version"] == 1 and stages:
+        parts["input_range"] = _format1_range(parts["encoding0"])
+    noise = about.get("learnt_noise")
+    return Model(
+        stages=stages,
+        bench=None if about["bench"] is None else read_description(about["bench"]),
+        witness=parts.get("witness"),
+        readout=parts["readout"],
+        classes=None if about["classes"] is None else np.array(about["classes"]),
+        columns=about["columns"],
+        target_column=about["target_column"],
+        facts=about["facts"],
+        table=parts.get("table"),
+        input_range=parts.get("input_range"),
+        learnt_noise=LearntNoise(*noise) if noise else None,
+    )
 
 
 def _about(model: Model) -> dict[str, Any]:
@@ -114,7 +126,8 @@ def _about(model: Model) -> dict[str, Any]:
     }
 
 
-def _write_part(group: Any, part: Any) -> None:
+def write_part(group: Any, part: Any) -> None:
+    """A dataclass, with its arrays as datasets and its other fields as JSON."""
     fields = {}
     for name, value in dataclasses.asdict(part).items():
         if isinstance(value, np.ndarray):
@@ -124,8 +137,9 @@ def _write_part(group: Any, part: Any) -> None:
     group.attrs.update(part=np.bytes_(type(part).__name__), fields=as_attribute(fields))
 
 
-def _read_part(group: Any) -> Any:
-    kind = _PARTS[group.attrs["part"].decode()]
+def read_part(group: Any, kinds: Mapping[str, type]) -> Any:
+    """What `write_part` wrote, if it is one of these ``kinds``."""
+    kind = kinds[group.attrs["part"].decode()]
     arrays = {name: dataset[()] for name, dataset in group.items()}
     return kind(**json.loads(group.attrs["fields"]), **arrays)
 

@@ -107,7 +107,7 @@ def choose_value_code(
 ) -> ValueCode:
     """For grey images on segments that are lit or dark, one threshold for all pixels is often the better."""
     by_column = ValueCode.fit(sample, slm, kind)
-    if by_column.kind not in ("threshold", "thermometer") or not _on_one_scale(sample):
+    if not may_share_cuts(by_column, sample):
         return by_column
     if trial is None:
         return ValueCode.fit(sample, slm, kind, cuts="mean")
@@ -115,7 +115,10 @@ def choose_value_code(
     return codes[0] if len(codes) == 1 else min(codes, key=trial.error)
 
 
-def _on_one_scale(sample: Array) -> bool:
+def may_share_cuts(code: ValueCode, sample: Array) -> bool:
+    """Whether the code has thresholds, and the columns seem to be on one scale, as an image's pixels are."""
+    if code.kind not in ("threshold", "thermometer"):
+        return False
     spans = sample.max(axis=0).astype(float) - sample.min(axis=0)
     whole_span = float(sample.max()) - float(sample.min())
     return len(spans) >= _LEAST_IMAGE_COLUMNS and float(np.median(spans)) > _ONE_SCALE * whole_span

@@ -18,8 +18,8 @@ from specklekit.learning.fit_scores import Problem
 from specklekit.learning.fit_settings import FitSettings, ReadoutKind, RowEncoding, Task, tell
 from specklekit.learning.fit_targets import checked_targets, require_enough, split
 from specklekit.learning.model import LearntNoise, Model
-from specklekit.learning.model_bench import power_in_recording, power_notes, require_frames
-from specklekit.learning.model_light import Clipping, clipping_in, evenly_spaced, recorded_features
+from specklekit.learning.model_bench import power_in_recording, require_frames
+from specklekit.learning.model_light import Clipping, RecordedFeatures, evenly_spaced
 from specklekit.learning.model_optics import USUAL_PIXELS, Optics
 from specklekit.learning.tabular import Columns, cells_of, column_names
 
@@ -230,23 +230,22 @@ def _fit_recording(
     targets, train, held = _split(targets, run.count, test, test[0].count if test else 0, settings, seed)
     witness = Witness.of_recording(run)
     patterns = [_recorded_patterns(run)]
-    features = [recorded_features(run, width, bool(settings.root), 1.0, about.black_level)]
-    notes = clipping_in(run, width).notes()
+    features = [RecordedFeatures(run, width, bool(settings.root), 1.0, about.black_level)]
     if test:
         other = test[0]
         power = power_in_recording(about, witness, other)
         if _has_simulated_noise(run) and other.series == run.series:
             raise ValueError(f"{other.path} repeats the simulated noise of {run.path}: record it with another --series")
         patterns.append(_recorded_patterns(other))
-        features.append(recorded_features(other, width, bool(settings.root), power, about.black_level))
-        notes += power_notes(power) + clipping_in(other, width).notes()
+        features.append(RecordedFeatures(other, width, bool(settings.root), power, about.black_level))
 
     problem = Problem.of(_joined(patterns), targets, train, held, settings, seed)
     if not settings.assume_still:
         require_safe_order(run, np.arange(run.count), problem.targets[: run.count])
-    _, linear_score, linear_notes = problem.linear(_joined(patterns))
-    scored = problem.scored(_joined(features))
-    facts = problem.facts(scored, linear_score, about.segments, notes + linear_notes)
+    _, linear_score, notes = problem.linear(_joined(patterns))
+    scored = problem.scored(_joined([each.rows for each in features]))
+    notes += [note for each in features for note in each.notes()]
+    facts = problem.facts(scored, linear_score, about.segments, notes)
     by_heart = _has_simulated_noise(run) and scored.training_score - scored.score > _LEARNT_BY_HEART
     noise = LearntNoise(run.series, run.patterns_crc32) if by_heart else None
     return Model([], about, witness, scored.readout, scored.classes, None, None, facts, learnt_noise=noise)

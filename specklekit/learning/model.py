@@ -1,46 +1,28 @@
 """An encoding, its optics and a readout, fitted on a user's data."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from devices.recording.reader import Recording
 from optics.backend import Backend
-from optics.bench import Bench
-from optics.capability import offered
 from optics.description import Description
-from optics.layers.ideal import IdealMedium
-from optics.layers.stack import Layer, Stack
 from optics.rows import Array
 from optics.witness import Witness
 from readout.metrics import softmax
 from readout.model import LinearModel
-from specklekit.io.setup import open_backend
 from specklekit.learning.fit_settings import Facts, tell
-from specklekit.learning.fit_settings import FitSettings as FitSettings
 from specklekit.learning.model_bench import (
     DEPENDS_ON,
     power_in_recording,
-    power_notes,
-    power_now,
-    require_same_fields,
-    require_steady,
 )
-from specklekit.learning.model_light import Clipping, clipping_in, evenly_spaced, recorded_features
-from specklekit.learning.model_optics import Optics, Stage, stages_of
+from specklekit.learning.model_light import RecordedFeatures, evenly_spaced
+from specklekit.learning.model_optics import Stage
+from specklekit.learning.model_reopening import reopened, watched
 from specklekit.learning.tabular import Columns, InputRange, cells_of, require_finite
-
-_UNUSED_FRAME = 2**40  # a simulated frame number that no training run reaches, so that its noise is fresh
-_LONG_RUN = 256  # rows, after which the bench is looked at a second time
-
-
-class _Numbering(Protocol):
-    """A simulator, whose noise depends on the number of the frame."""
-
-    acquired: int
 
 
 class LearntNoise(NamedTuple):
@@ -155,12 +137,31 @@ class Model:
             if backend:
                 raise ValueError("this model was fitted without optics, and holds for no set-up")
             return self.readout.logits(evenly_spaced(inputs, len(self.readout.weights)))
-        with self._opened(backend) as optics:
-            scores = self._scores_through(optics, inputs)
+        with self.scorer(backend) as scores_of:
+            scores = scores_of(inputs)
         if self.input_range:
             tell(self.input_range.notes(inputs))
             scores += self.input_range.continuation(inputs)
         return scores
+
+    @contextmanager
+    def scorer(self, backend: Backend | None = None) -> Iterator[Callable[[Array], Array]]:
+        """Open the optics and check the bench once, for many calls.
+
+        Yields a function from (n, inputs) numbers to the readout's (n, outputs) logits. It takes the rows as the
+        encoding does, so it fills no gaps and says nothing of their range.
+        """
+        allow_clipping = self.facts.get("allow_clipping", True)  # format 1 never refused it
+        with (
+            reopened(self.stages, len(self.readout.weights), allow_clipping, backend) as optics,
+            watched(optics, self.stages, self.witness) as (clipping, power),
+        ):
+
+            def scores_of(inputs: Array) -> Array:
+                blocks = optics.features(inputs, np.arange(len(inputs)), clipping, power)
+                return np.concatenate([self.readout.logits(features) for _, features in blocks])
+
+            yield scores_of
 
     def _inputs(self, data: Any) -> Array:
         cells = cells_of(data, self.columns)
@@ -181,56 +182,7 @@ class Model:
                 f"{run.path} repeats the simulated noise of the training recording (series {run.series}), which this "
                 "model has learnt by heart: record it with another --series, or with none"
             )
-        width = len(self.readout.weights)
-        tell(power_notes(power) + clipping_in(run, width).notes())
-        return self.readout.logits(recorded_features(run, width, self.facts["root"], power, stored.black_level))
-
-    def _scores_through(self, optics: Optics, inputs: Array) -> Array:
-        stored = self.stages[0].bench
-        present = optics.stages[0].bench
-        looks = [
-            require_same_fields(before.bench, now.bench, self.witness, same_exposure=len(self.stages) > 1)
-            for before, now in zip(self.stages, optics.stages, strict=True)
-        ]
-        witness = self.witness if any(looks) else None
-        power = power_now(stored, witness, present, optics.witness_again(witness)) if witness else 1.0
-
-        clipping = Clipping()
-        blocks = optics.features(inputs, np.arange(len(inputs)), clipping, power)
-        scores = np.concatenate([self.readout.logits(features) for _, features in blocks])
-        if witness and len(inputs) > _LONG_RUN and not present.still and optics.is_live:
-            require_steady(stored, witness, present, optics.witness_again(witness), power)
-        tell(power_notes(power) + clipping.notes())
+        features = RecordedFeatures(run, len(self.readout.weights), self.facts["root"], power, stored.black_level)
+        scores = self.readout.logits(features.rows)
+        tell(features.notes())
         return scores
-
-    @contextmanager
-    def _opened(self, backend: Backend | None) -> Iterator[Optics]:
-        """The model's layers on its ideal media, on this backend, or else on its own simulator."""
-        allow_clipping = self.facts.get("allow_clipping", True)  # format 1 never refused it
-        width = len(self.readout.weights)
-        media = [IdealMedium.reopened(stage.bench, layer) for layer, stage in enumerate(self.stages)]
-        if any(media):
-            if backend:
-                raise ValueError("this model was fitted on ideal optics, and holds for no set-up")
-            pairs = zip(self.stages, filter(None, media), strict=True)
-            stack = Stack([Layer(stage.code, medium, root=stage.root) for stage, medium in pairs], width)
-            yield Optics(stack, stages_of(stack), None, allow_clipping)
-            return
-        with ExitStack() as opened:
-            bench = Bench.of(backend or opened.enter_context(open_backend(self._simulated_setup())))
-            bench.adopt(self.stages[0].bench)
-            if simulator := offered(bench.backend, _Numbering):
-                simulator.acquired = max(simulator.acquired, _UNUSED_FRAME)
-            layers = [
-                Layer(stage.code, bench, stage.exposure_s if bench.adjustable else None, stage.root)
-                for stage in self.stages
-            ]
-            pixels = bench.describe().pixels  # too few are refused by name, with the other fields
-            stack = Stack(layers, min(width, pixels))
-            yield Optics(stack, stages_of(stack), bench, allow_clipping)
-
-    def _simulated_setup(self) -> dict[str, Any]:
-        setup = self.stages[0].bench.setup
-        if setup.get("slm", {}).get("driver") != "simulated":  # a file never opens a device
-            raise ValueError("this model was not fitted on the simulator: give its set-up or backend")
-        return setup

@@ -14,7 +14,9 @@ SHARED_WITH_A_TWIN = "input_shape", "frame_shape", "modulation"
 """Those that must agree where the medium has another identity, as that of a twin has. Frames then decide the rest."""
 
 _LEAST_LIKENESS = 0.8  # below it, a fifth of the features' variance is new to the readout
-_SHOWN_LIKENESS = 0.5  # another identity must be clearly above this, and not merely be too dim to tell
+# Frames of other patterns tell less, since their noise lowers the figure too. Another identity must be clearly above
+# this, and not merely be too dim to tell.
+_ROUGH_LIKENESS = 0.5
 _CLEARLY = 3  # standard errors
 _MOST_POWER_RATIO = 2  # beyond it the noise, the room light and the ceiling are no longer what the readout learnt
 _WORTH_A_NOTE = 0.02  # change of power
@@ -60,8 +62,8 @@ def power_now(stored: Description, witness: Witness, present: Description, later
     has_changed = likeness.power_off_by(luck)
     is_far_off = has_changed and not 1 / _MOST_POWER_RATIO < ratio < _MOST_POWER_RATIO
 
-    is_shown_alike = likeness.medium - _CLEARLY * likeness.medium_error > _SHOWN_LIKENESS
-    has_moved = likeness.medium_below(_LEAST_LIKENESS)
+    is_shown_alike = likeness.medium - _CLEARLY * likeness.medium_error > _ROUGH_LIKENESS
+    has_moved = likeness.medium_below(_LEAST_LIKENESS if same_patterns else _ROUGH_LIKENESS)
     if stored.medium != present.medium and not is_far_off and (has_moved or not is_shown_alike):
         raise _does_not_hold(f"{difference(stored, present)}, and its frames do not show the same medium")
     if is_far_off:

@@ -9,6 +9,7 @@ from optics.backend import StoredRun
 from optics.ceiling import find_ceiling
 from optics.description import Description
 from optics.rows import Array, LazyRows, Rows, block_rows, blocks
+from specklekit.learning.model_bench import power_notes
 
 # Shares of the pixels. Speckle that clips on one of them also loses that share of its light.
 _MOST_OF_ALL = 0.02
@@ -48,20 +49,6 @@ def thinned(rows: Rows, width: int) -> LazyRows:
     return LazyRows((rows.shape[0], width), read)
 
 
-def recorded_features(run: StoredRun, width: int, root: bool, power: float, black_level: float) -> LazyRows:
-    """Counts as they would be at the training's power and ``black_level``, or the roots of the light in them."""
-    counts = thinned(run.frames, width)
-    if not root and power == 1 and black_level == run.description.black_level:
-        return counts
-
-    def read(start: int, stop: int) -> Array:
-        light = np.subtract(counts[start:stop], run.description.black_level, dtype=np.float32)
-        features = as_features(light, power, root)
-        return features if root else features + np.float32(black_level)
-
-    return LazyRows(counts.shape, read)
-
-
 @dataclass
 class Clipping:
     """Counts the pixels that reach the sensor's ceiling, be that the stated one or a lower one."""
@@ -73,11 +60,11 @@ class Clipping:
 
     def add(self, values: Array, about: Description, black_level: float = 0.0) -> None:
         """``values`` are (n, pixels) counts, less ``black_level``."""
+        self.frames += len(values)
         if about.saturation is None or not values.size:
             return
-        self.frames += len(values)
         peaks = values.max(axis=1)
-        brightest = np.argsort(values.sum(axis=1, dtype=np.float32))[-_BRIGHTEST:]
+        brightest = np.argsort(peaks)[-_BRIGHTEST:]
         ceiling = find_ceiling(values[brightest] + np.float32(black_level), about.saturation) or about.saturation
         top = ceiling - black_level - 0.01  # counts: float32 may have rounded the difference down
         at_top = values[peaks >= top] >= top
@@ -108,10 +95,36 @@ class Clipping:
         return [str(self)] if self.too_much or self.share > _WORTH_A_NOTE else []
 
 
-def clipping_in(run: StoredRun, width: int) -> Clipping:
-    """Of the pixels that are the features."""
-    clipping = Clipping()
-    counts = thinned(run.frames, width)
-    for rows in blocks(run.count, block_rows(width)):
-        clipping.add(counts[rows], run.description)
-    return clipping
+class RecordedFeatures:
+    """Evenly spaced pixels of a recording, as they would be at the training's power and ``black_level``.
+
+    ``rows`` are counts, or with ``root`` the roots of the light in them. Once all have been read in order,
+    ``clipping`` is complete, so that it needs no pass of its own.
+    """
+
+    def __init__(self, run: StoredRun, width: int, root: bool, power: float, black_level: float) -> None:
+        self._about = run.description
+        self._counts = thinned(run.frames, width)
+        self._root = root
+        self._power = power
+        self._black_level = black_level
+        self._looked_at = 0
+        self.clipping = Clipping()
+
+    @property
+    def rows(self) -> LazyRows:
+        return LazyRows(self._counts.shape, self._read)
+
+    def notes(self) -> list[str]:
+        return power_notes(self._power) + self.clipping.notes()
+
+    def _read(self, start: int, stop: int) -> Array:
+        counts = self._counts[start:stop]
+        if start <= self._looked_at < stop:
+            self.clipping.add(counts[self._looked_at - start :], self._about)
+            self._looked_at = stop
+        if not self._root and self._power == 1 and self._black_level == self._about.black_level:
+            return counts
+        light = np.subtract(counts, self._about.black_level, dtype=np.float32)
+        features = as_features(light, self._power, self._root)
+        return features if self._root else features + np.float32(self._black_level)

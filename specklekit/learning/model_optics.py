@@ -17,7 +17,7 @@ from optics.rows import Array, LazyRows, Rows, block_rows, blocks, spread
 from optics.witness import Witness
 from specklekit.learning.fit_order import require_safe_replay
 from specklekit.learning.fit_settings import OpticsSettings, RowEncoding
-from specklekit.learning.fit_trials import IDEAL_FEATURES, Trial, choose_reference, choose_value_code
+from specklekit.learning.fit_trials import IDEAL_FEATURES, Trial, choose_reference, choose_value_code, may_share_cuts
 from specklekit.learning.model_light import Clipping, as_features, evenly_spaced
 from specklekit.learning.tabular import InputRange, sample_of
 
@@ -164,7 +164,10 @@ def _encoding(
     if len(sample) < rows.shape[0]:  # a sample may lack the extremes, which would then be clipped
         sample = np.vstack([sample, input_range.low, input_range.high])
     slm = bench or Panel.ideal(rows.shape[1], kind or "amplitude")
-    return choose_value_code(sample, slm, kind, trial), input_range, settings.reference or 0.0
+    value_code = choose_value_code(sample, slm, kind, trial)
+    if may_share_cuts(value_code, sample):  # a pixel that is seldom lit is then not out of range when it is
+        input_range = input_range.widest()
+    return value_code, input_range, settings.reference or 0.0
 
 
 def _patterns(code: Encoding, rows: Rows, bench: Bench) -> LazyRows:

@@ -185,6 +185,10 @@ class InputRange:
         ends = np.array([(part.min(axis=0), part.max(axis=0)) for part in parts], float)
         return cls(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0))
 
+    def widest(self) -> "InputRange":
+        """With the range of all the inputs for each."""
+        return InputRange(np.full_like(self.low, self.low.min()), np.full_like(self.high, self.high.max()))
+
     def continuation(self, rows: Array) -> Array | float:
         """What the clipped parts of these rows add to their predictions."""
         if self.slopes is None:

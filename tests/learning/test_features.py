@@ -35,6 +35,21 @@ def test_intensity_and_its_root_reach_their_closed_form_kernels():
     np.testing.assert_allclose(kernel(X, encoding="raw", root=True), wanted, rtol=0.01)
 
 
+def test_the_reference_is_a_plane_wave_on_centred_rows_of_unit_power():
+    model = sk.OpticalFeatures(200_000, root=False, reference=2).fit(X * [1, 10, 100, 1, 1, 0] + 5)
+    x = model.stack_.layers[0].encoding(X * [1, 10, 100, 1, 1, 0] + 5)[:, 0]
+    np.testing.assert_allclose([*x.sum(axis=0), np.square(x).sum(axis=1).mean()], [0] * 6 + [1], atol=1e-6)
+    features = model.transform(X * [1, 10, 100, 1, 1, 0] + 5).astype(float)
+    np.testing.assert_allclose(features.mean(axis=1), 4 + np.square(x).sum(axis=1), rtol=0.01)
+    np.testing.assert_allclose(np.cov(features), 8 * x @ x.T + (x @ x.T) ** 2, atol=0.2)
+
+
+def test_images_are_flattened():
+    images = np.random.default_rng(0).integers(256, size=(5, 4, 3, 3), dtype=np.uint8)
+    wanted = sk.OpticalFeatures(32).fit_transform(images.reshape(5, -1))
+    np.testing.assert_array_equal(sk.OpticalFeatures(32).fit(images).transform(list(images)), wanted)
+
+
 def test_phases_reach_the_kernel_of_their_complex_fields():
     fields = np.c_[np.exp(1j * np.pi * (X - X.min(axis=0)) / np.ptp(X, axis=0)), np.full(4, -1)]
     np.testing.assert_allclose(

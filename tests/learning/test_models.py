@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -44,9 +45,29 @@ def test_fit_then_predict_in_a_new_process_gives_what_python_gives(cli, tmp_path
     assert "never overwritten" in cli("fit", "data.csv", "--target", "ring", "-o", "m.h5", status=2).stderr
 
 
+def test_measured_frames_are_not_sent_through_optics_unasked(cli, tmp_path):
+    patterns = random_patterns(500)
+    frames = bench(camera={"shape": [16, 16], "exposure_s": 5e-5}).acquire(patterns)
+    np.savez(tmp_path / "train.npz", frames=frames[:400], y=patterns[:400, 0, 0])
+    np.savez(tmp_path / "test.npz", frames=frames[400:], y=patterns[400:, 0, 0])
+    command = "fit", "train.npz", "--target", "y", "-o", "m.h5"
+    assert "--no-optics" in cli(*command, status=2).stderr
+    facts = json.loads(cli(*command, "--no-optics", "--test", "test.npz", "--json").stdout)
+    assert (facts["features"], facts["n_held_out"], facts["linear_score"]) == (256, 100, None)
+    assert (
+        facts["score"] == (sk.load_model(tmp_path / "m.h5").predict(frames[400:]) == patterns[400:, 0, 0]).mean() > 0.8
+    )
+
+
+def test_the_stored_format_2_model_still_predicts():
+    model = sk.load_model(Path(__file__).parents[1] / "format2" / "model.h5")
+    rows = pd.DataFrame({"a": [0.1, 0.9, 0.1, 0.9], "side": ["left", "left", "right", "right"]})
+    assert model.predict(rows).tolist() == ["same", "other", "other", "same"]
+
+
 def test_a_quadratic_is_learnt_exactly_and_noise_not_at_all():
     targets = np.c_[X[:, 0] * X[:, 1], X[:, 0] ** 2]
-    model = sk.fit_model(X, targets, features=64)
+    model = sk.fit_model(X, targets, features=64, root=False)
     assert model.facts["score"] > 0.999 > 0.1 > model.facts["linear_score"]
     assert model.predict(X[:3]).shape == (3, 2)
     assert sk.fit_model(X, np.random.default_rng(0).random(400), features=512, root=True).facts["score"] < 0.05
@@ -111,6 +132,11 @@ def test_a_medium_without_an_identity_is_known_by_its_frames(tmp_path):
         (X * np.inf, RING, {}, "finite|infinity"),
         (X, NAMES, {"task": "regression"}, "needs numbers"),
         (X, X[:, 0].astype(str), {}, "labels that recur"),
+        (X, np.where(RING, None, "a"), {}, "is missing"),
+        (X, RING, {"test": (X[:, :1], RING)}, "1 columns"),
+        (X, RING, {"test": (X, NAMES)}, "of the same kind"),
+        (X, RING, {"encoding": "raw", "backend": bench()}, "only ideal optics"),
+        (X, RING, {"optics": False, "depth": 2}, "features already"),
         (X, RING, {"features": 10**9}, "features"),
         (X, RING, {"encoding": "phase", "backend": bench()}, "cannot show"),
     ],
