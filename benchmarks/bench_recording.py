@@ -28,17 +28,61 @@ def plain(path, frames):
 
 
 def timed(write, repeats=2):
-    return best(lambda: (Path("run.h5").unlink(missing_ok=True), write(Path("run.h5"))), repeats)
+    path = Path("run.h5")
+
+    def afresh():
+        path.unlink(missing_ok=True)
+        write(path)
+
+    return best(afresh, repeats)
+
+
+def half_lit(count):
+    return np.random.default_rng(0).random((count, 6, 9)) < 0.5
 
 
 def recording(count, shape, times=None):
     """All three simulate the frames first."""
     backend = sk.open_backend({"slm": {"shape": [6, 9]}, "camera": {"shape": shape}})
-    patterns = np.random.default_rng(0).random((count, 6, 9)) < 0.5
-    ours, frames = timed(lambda path: sk.record(backend, patterns, path)), backend.acquire(patterns)
-    peer = "h5py, a flush a frame", timed(lambda path: flushing(path, backend.acquire(patterns)), 1)
-    limit = "a plain write", timed(lambda path: plain(path, backend.acquire(patterns)))
-    return compare(f"{count:,} frames of {frames[0].nbytes / 1e3:.3g} kB", ours, peer, limit, times=times)
+    patterns = half_lit(count)
+    ours = timed(lambda path: sk.record(backend, patterns, path))
+    peer = timed(lambda path: flushing(path, backend.acquire(patterns)), repeats=1)
+    limit = timed(lambda path: plain(path, backend.acquire(patterns)))
+    work = f"{count:,} frames of {backend.acquire(patterns[:1]).nbytes / 1e3:.3g} kB"
+    return compare(work, ours, ("h5py, a flush a frame", peer), ("a plain write", limit), times=times)
+
+
+class Instant:
+    """A physical bench that takes no time: its frames lie ready, and come in loads of 1,000."""
+
+    input_shape = (6, 9)
+    frame_shape = (32, 32)
+    modulation = "binary"
+    bit_depth = 12
+
+    def __init__(self, patterns):
+        setup = {"slm": {"shape": [6, 9]}, "camera": {"shape": [32, 32], "exposure_s": 3e-5}}
+        self._simulator = sk.open_backend(setup)
+        self.black_level = self._simulator.black_level
+        self.frames = self._simulator.acquire(patterns)
+
+    def acquire(self, patterns):
+        return self._simulator.acquire(patterns)
+
+    def stream(self, patterns, start=0, series=0):
+        for first in range(start, len(self.frames), 1000):
+            frames = self.frames[first : first + 1000]
+            yield frames, np.zeros(len(frames))
+
+
+def guarded(count):
+    patterns = half_lit(count)
+    backend = Instant(patterns)
+    ours = timed(lambda path: sk.record(backend, patterns, path))
+    peer = timed(lambda path: flushing(path, backend.frames), repeats=1)
+    limit = timed(lambda path: plain(path, backend.frames))
+    work = f"{count:,} ready frames of 32 x 32, guards on"
+    return compare(work, ours, ("h5py, a flush a frame", peer), ("a plain write", limit))
 
 
 def rows():
@@ -46,3 +90,4 @@ def rows():
     yield recording(50_000, [16, 32], times=10)
     yield recording(500_000, [16, 32])
     yield recording(1001, [255, 257])
+    yield guarded(20_000)

@@ -1,5 +1,6 @@
 """The feedback study's bank of sine units, which remembers a sequence, and the three systems that it is set against."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,19 @@ def banks(beta: float = _BETA, gamma: float = 0.5, seed: int = 0) -> dict[str, R
     }
 
 
+def scored(system: Reservoir, seed: int) -> Recall:
+    """As `recall`, but ordinary storage computes the XOR from its units, which no linear readout could."""
+    scores = recall(system, seed=seed)
+    if not isinstance(system, DelayBuffer):
+        return scores
+    system.reset()
+    stored = system.run(scores.arrays["test_inputs"])[WARM_UP:]
+    xor = -stored[:, 1] * stored[:, 2]
+    scores.arrays["test_predictions"][:, -1] = xor
+    is_right = xor == scores.arrays["test_targets"][:, -1]
+    return dataclasses.replace(scores, xor_accuracy=float(is_right.mean()))
+
+
 class Memory:
     """How well each system recalls a random sequence, over five seeds from ``seed`` on.
 
@@ -49,7 +63,7 @@ class Memory:
         self._mse = {name: _by_delay([score.mse for score in scores]) for name, scores in self._scores.items()}
 
     def _measure(self, name: str, system: Reservoir, seed: int) -> None:
-        score = recall(system, seed=seed)
+        score = scored(system, seed)
         self._scores[name].append(score)
         figures = {"r2": score.r2, "mse": score.mse, "xor_accuracy": score.xor_accuracy}
         self.results.setdefault(name, []).append(figures | {"seed": seed, "settings": system.settings})

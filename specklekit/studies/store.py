@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -60,7 +61,8 @@ class Store:
         if outdated := sum(self._path(point.name_in_format_1).exists() for point in missing):
             self.say(f"{outdated:,} points were stored under other defaults by an earlier release, and are run again")
         progress(len(found))
-        with closing(self._run(missing)) as outcomes:  # which stops the workers, whatever ends the loop
+        with warnings.catch_warnings(), closing(self._run(missing)) as outcomes:  # closing stops the workers
+            warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # its regret at being stopped
             for name, result in outcomes:
                 found[name] = result if isinstance(result, str) else self._keep(unique[name], result)
                 progress(len(found))

@@ -5,6 +5,7 @@ import shutil
 import time
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -140,6 +141,17 @@ def test_an_unfinished_shuffled_run_offers_no_gaps_and_resumes_to_the_same_bytes
         file.write(bytes(30))
     assert sk.record(small_bench(), PATTERNS, path, resume=True) == 5000 - run.exposed + 1
     assert path.read_bytes() == whole.read_bytes()
+
+
+def test_the_stored_file_of_format_2_opens_and_resumes_in_its_order(path):
+    """That file must open in every later release. Never write it again."""
+    shutil.copy(Path(__file__).parents[1] / "format2" / "recording_shuffled.h5", path)
+    with sk.Recording(path) as run:
+        assert (run.planned, run.exposed, run.shuffled, run.series) == (20, 8, True, 5)
+        backend, patterns = sk.open_backend(run.description.setup), run.patterns[:]
+    assert sk.record(backend, patterns, path, resume=True) == 12
+    with sk.Recording(path) as run:
+        assert (run.order[:4].tolist(), run.frames[:].sum(), len(run.probes[:])) == ([5, 6, 11, 19], 56874, 4)
 
 
 def test_a_zeroed_probe_is_damage_and_resuming_mends_it(path):

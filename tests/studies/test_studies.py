@@ -21,6 +21,7 @@ def test_the_feedback_study_holds_and_its_export_gives_its_scores_again(cli, tmp
         np.testing.assert_array_equal(
             stored["sine_bank.0.test_targets"][:, 3], stored["sine_bank.0.test_inputs"][197:-3]
         )
+    assert [run["xor_accuracy"] for run in result["memory"]["delay buffer"]] == [1] * 5
     assert all(result["laser"][name]["test_nrmse"] < 0.4 for name in ("optical", "ReservoirPy"))
     assert (tmp_path / "feedback" / "report.html").read_text("utf-8").count("data:image/png") == 3
 
