@@ -10,9 +10,8 @@ from bokeh.palettes import Category10
 
 from optics.reservoirs.feedback import READ_AT, SineBit
 from specklekit.lab.widgets import button, plot, slider, text
-from specklekit.learning.series import recall
 from specklekit.reports.plots import BLUE
-from specklekit.studies.feedback import banks
+from specklekit.studies.feedback_memory import banks, scored
 
 _EVENTS = 300
 
@@ -63,7 +62,7 @@ def memory_panel() -> Any:
 
     def run(**changes: float) -> None:
         settings.update(changes)
-        results = {name: recall(bank, seed=settings["seed"]) for name, bank in banks(**settings).items()}
+        results = {name: scored(bank, settings["seed"]) for name, bank in banks(**settings).items()}
         for name, result in results.items():
             sources[name].data = {"x": np.arange(len(result.r2)), "y": result.r2}
         scores.text = "Delayed XOR: " + ", ".join(

@@ -20,14 +20,13 @@ from calibration.report import Report
 from calibration.speckle import analyse_speckle
 from devices.errors import DeviceError
 from optics.backend import OpenBackend
-from optics.bench import describe
+from optics.bench import Bench, describe
 from optics.exposure import exposure_for
 from optics.patterns import random_patterns
 from optics.rows import Array
 from optics.simulator.simulator import Simulator
-from optics.transitional import adjustable
+from specklekit.checks.views import view
 from specklekit.io.setup import open_backend, parse_setup
-from specklekit.reports.verdicts import view
 
 PATTERNS = "fixed", "changing", "uniform", "focus"
 SETUP = {"slm": {"shape": [8, 8], "modulation": "phase"}, "medium": {"grain_px": 3.0}, "camera": {"shape": [128, 128]}}
@@ -102,7 +101,7 @@ class LiveBench:
         """None finds an exposure that suits what is shown."""
         backend: Any = self._backend
         seconds = seconds or exposure_for(backend, self._pattern()[None], afresh=True)
-        if adjustable(backend):
+        if Bench.of(backend).adjustable:
             backend.exposure_s = float(np.clip(seconds or 0, *backend.exposure_range_s))
         self.show(self.showing)
 
@@ -121,18 +120,19 @@ class LiveBench:
     def _measure(self, name: str, measure: Callable[[Any], Report]) -> Any:
         """With the set-up's own exposure, or one that the measurement chooses: the live one suits another pattern."""
         self._publish(message=f"Measuring {name} ...")
-        backend, live_s = self._backend, self.snapshot.exposure_s
+        backend: Any = self._backend
+        live_s = self.snapshot.exposure_s
         try:
-            if adjustable(backend):
+            if Bench.of(backend).adjustable:
                 backend.exposure_s = getattr(self.settings.camera, "exposure_s", None)
             report = measure(backend)
         finally:
-            if adjustable(backend):
+            if Bench.of(backend).adjustable:
                 backend.exposure_s = live_s
-        title, table, _ = view(report)
+        shown = view(report)
         lines = [
-            f"{title} {'passed' if report.passed else 'FAILED'}",
-            *(": ".join(row) for row in table),
+            shown.headline,
+            *(": ".join(row) for row in shown.table),
             *report.causes,
         ]
         self._publish(message="\n".join(lines))
