@@ -26,6 +26,7 @@ _SURE = 2.5  # standard errors that must fit into a tolerance
 _BLACK_TOLERANCE = 2.0  # counts, or a 2000th of the range if that is more
 _GAMMA_LIMIT = 0.03  # a gamma this far from 1 puts the gain 4 % off
 _BEND_LIMIT = 0.3  # the curve of a real CMOS sensor that is linear to 1 % bends by 0.2
+_MISS_LIMIT = 0.18  # and its bright end is 0.12 flatter than its gain. A gamma of 0.8 gives 0.25
 _MOST_BAD = 0.05  # of the pixels
 _STRAIGHTEN = "switch off gamma, automatic exposure and automatic gain"
 _MOST_SHARED = 0.03  # of the variance
@@ -203,9 +204,10 @@ def _with_gain(
         return report.with_cause(*unrest or [_TREMBLES if trembles and not moves else _MOVES])
 
     part = transfer.fitted_part(transfer.transfer_curve(still, darkness.black.value), curve.peak)
-    if transfer.bend(part).clearly_above(_BEND_LIMIT):
-        return report.with_cause(*unrest, _BENDS)
     gain = transfer.fit_gain(part, darkness, dark_is_true=darkness.is_measured and not _is_clipped_at_zero(darkness))
+    misses_dark = transfer.miss_of_dark_point(part, gain.value).clearly_above(_MISS_LIMIT)
+    if misses_dark or transfer.bend(part).clearly_above(_BEND_LIMIT):
+        return report.with_cause(*unrest, _BENDS)
     if unrest and trend and abs(gain.value - trend.gain.value) > transfer.MOST_MOTION * gain.value:
         gain = trend.gain  # the growth was too ragged to stand out, but the diagnosis has seen its cause
     if not _is_sure(gain):

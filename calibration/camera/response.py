@@ -62,9 +62,10 @@ def _typical_pixels(scenes: list[Scene], black: float, saturation: float) -> Arr
 
 def gain_spread(brights: list[Scene], black: float, offset_variance: float, saturation: float) -> float | None:
     """PRNU, from the deepest stack near half of saturation. None unless that is a flat field."""
-    flat = max(brights, key=lambda scene: (scene.depth, -abs(scene.mean.mean() - black - saturation / 2)))
-    light = float(flat.mean.mean()) - black
-    if not _LOWEST * saturation < light < _HIGHEST * saturation:
+    well_lit = [scene for scene in brights if _LOWEST < (scene.mean.mean() - black) / saturation < _HIGHEST]
+    if not well_lit:
         return None
+    flat = max(well_lit, key=lambda scene: (scene.depth, -abs(scene.mean.mean() - black - saturation / 2)))
+    light = float(flat.mean.mean()) - black
     spread = math.sqrt(max(fixed_variance(flat) - offset_variance, 0)) / light
     return spread if spread < FLAT_CONTRAST else None

@@ -25,6 +25,7 @@ MOST_MOTION = 0.02
 _BINS = 100
 _LEAST_IN_BIN = 20  # pixels
 _UNDITHERED_ERROR = 0.03  # counts²: how far noise that is lost in the rounding typically lies from what it reads
+_LOWEST_KNEE = 0.75  # of the highest level. A variance that peaks below this has been bent by a gamma
 _COLLAPSED = 0.3  # of the highest variance
 _ON_THE_LINE = 0.85  # of the variance that the gain predicts
 _LEAST_SCENES = 3
@@ -57,7 +58,7 @@ class Curve:
     @property
     def peak(self) -> float:
         """The level of the highest variance near the top, where EMVA 1288 puts saturation."""
-        upper = self.between(self.level[-1] / 2, math.inf) if self.level[-1] > 0 else self
+        upper = self.between(_LOWEST_KNEE * self.level[-1], math.inf) if self.level[-1] > 0 else self
         return float(upper.level[np.argmax(upper.variance - 2 * upper.errors)])
 
 
@@ -93,8 +94,13 @@ def fitted_part(curve: Curve, saturation: float) -> Curve:
 
 
 def bend(part: Curve) -> Estimate:
-    """By what share the slope of the curve's upper half differs from that of its lower half."""
-    middle = float(part.level[-1]) / 2 if len(part.level) else 0.0
+    """By what share the slope of the curve's upper half differs from that of its lower half. A fall counts as 1."""
+    if len(part.level) < 3:
+        return UNKNOWN
+    slope = fit_line(part.level, part.variance, part.errors).slope
+    if Estimate(-slope.value, slope.error).clearly_above(0):
+        return Estimate(1.0, 0.0)
+    middle = float(part.level[0] + part.level[-1]) / 2
     halves = part.between(0, middle), part.between(middle, math.inf)
     if min(len(half.level) for half in halves) < 3:
         return UNKNOWN
@@ -117,6 +123,15 @@ def fit_gain(part: Curve, darkness: Darkness, dark_is_true: bool) -> Estimate:
     if darkness.variance.value < RESOLVED and is_straight and free.error < through_dark.error:
         return free
     return through_dark
+
+
+def miss_of_dark_point(part: Curve, gain: float) -> Estimate:
+    """By what share the slope of the curve's bright end differs from a gain that was fitted through the dark point."""
+    bright = part.between(part.level[-1] / 4, math.inf) if len(part.level) else part
+    if len(bright.level) < 3 or not gain > 0:
+        return UNKNOWN
+    slope = fit_line(bright.level, bright.variance, bright.errors).slope
+    return Estimate(abs(slope.value / gain - 1), slope.error / gain)
 
 
 def saturation_level(curve: Curve, gain: float) -> float | None:
