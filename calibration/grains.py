@@ -84,7 +84,9 @@ def _rough_width(picture: Array) -> float:
     distance = 1
     while 8 * distance <= rows.shape[1] and (here := growth(distance)) > _LEVELLED_OFF:
         farther = math.ceil(1.25 * distance)
-        if here < _NEARLY_LEVEL and growth(farther) > here:  # what grows from here on is the halo
+        if (
+            4 * farther < rows.shape[1] and here < _NEARLY_LEVEL and growth(farther) > here
+        ):  # what grows from here on is the halo
             break
         distance = farther
     return _WIDTHS_PER_DISTANCE * distance if distance > 1 else 1.0

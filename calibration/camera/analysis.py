@@ -27,6 +27,7 @@ _BLACK_TOLERANCE = 2.0  # counts, or a 2000th of the range if that is more
 _GAMMA_LIMIT = 0.03  # a gamma this far from 1 puts the gain 4 % off
 _BEND_LIMIT = 0.3  # the curve of a real CMOS sensor that is linear to 1 % bends by 0.2
 _MISS_LIMIT = 0.18  # and its bright end is 0.12 flatter than its gain. A gamma of 0.8 gives 0.25
+_FEW_PIXELS = 256
 _MOST_BAD = 0.05  # of the pixels
 _STRAIGHTEN = "switch off gamma, automatic exposure and automatic gain"
 _MOST_SHARED = 0.03  # of the variance
@@ -226,6 +227,8 @@ def _lack_of_range(brights: list[Scene]) -> str:
     clipped = np.mean([np.mean(scene.mean == highest) for scene in brights])
     if clipped > 0.5 and highest > 0:
         return cause(causes.SATURATED, f"{clipped:.0%} of the values are at the top", "attenuate the light")
+    if len(brights[0].mean) < _FEW_PIXELS and max(scene.variance.mean() for scene in brights) > 1:
+        return cause(causes.TOO_FEW_PIXELS, "their noise is too ragged to fix the gain", "read a larger region")
     evidence = "the noise hardly grows with the light, so the gain cannot be told"
     return cause(causes.TOO_DIM, evidence, "use more light, or read more bits")
 

@@ -15,7 +15,7 @@ from optics.rows import Array, Rows, as_rows, block_rows, blocks
 _SAMPLE_PIXELS = 2**14  # one pair of frames then gives a variance to 1 %, and memory does not grow with the sensor
 _GLITCH = 4  # times the usual change between two frames
 _ERRATIC = 8  # times the variance that 98 % of the pixels stay under, which chance gives to one pixel in 1e10
-_LEAST_TO_FOLLOW = 100  # pixels. With fewer, taking out the flicker would take out over 1 % of the noise
+_LEAST_TO_FOLLOW = 32  # unclipped pixels, to tell the flicker by
 
 
 class Exposures(NamedTuple):
@@ -153,6 +153,7 @@ def _scene(values: Array, black_level: float | None, dose: float | None) -> Scen
         light = (mean - np.float32(black_level)) * unclipped
         flicker = deviations @ light / (light @ light or 1)
         deviations -= np.outer(flicker, light)
+        deviations /= math.sqrt(1 - _share_taken_with_flicker(light))
         power_error = float(flicker.std(ddof=1)) / math.sqrt(len(values))
     changes = np.diff(deviations, axis=0)
     halved_squares = np.square(changes) / 2
@@ -169,6 +170,12 @@ def _scene(values: Array, black_level: float | None, dose: float | None) -> Scen
         power_error=power_error,
         shared_error=float(by_frame.std()) * math.sqrt(2 / len(by_frame)),
     )
+
+
+def _share_taken_with_flicker(light: Array) -> float:
+    """Some shot noise happens to have the shape of the scene, and goes with the flicker: 3 / pixels of it in speckle."""
+    lit = light.clip(0).astype(float)
+    return min(float(np.sum(lit**3) / (np.sum(lit**2) * lit.sum() or 1)), 0.5)
 
 
 def _without_glitches(values: Array) -> Array:

@@ -83,7 +83,8 @@ def transfer_curve(scenes: list[Scene], black: float) -> Curve:
         sums[1] += np.bincount(bins, scene.variance[scene.steady], _BINS + 2)
         sums[2] += pixels * scene.variance_error**2
         sums[3] += pixels
-    level, variance, square_error, pixels = sums[:, sums[3] >= min(_LEAST_IN_BIN, sums[3].max())]
+    least = np.clip(sums[3].sum() / _BINS / 5, 1, _LEAST_IN_BIN)  # a small frame cannot fill every bin
+    level, variance, square_error, pixels = sums[:, sums[3] >= least]
     return Curve(level / pixels, variance / pixels, pixels, np.sqrt(square_error) / pixels)
 
 

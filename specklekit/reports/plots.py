@@ -74,12 +74,6 @@ def save_figure(figure: "Figure", path: Path) -> None:
         figure.savefig(draft, format=path.suffix.lower().removeprefix("."))
 
 
-def plot_spectrum(report: Any) -> "Figure":
-    from specklekit.checks.views import plot
-
-    return plot(report)
-
-
 def plot_curves(*panels: tuple[Curves, str, str]) -> "Figure":
     """Panels of (curves, x label, y label): means, and bars over the range of the seeds.
 

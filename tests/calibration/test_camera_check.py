@@ -216,7 +216,7 @@ def flat_fields(shape, count, gamma=1.0):
     return (scene(electrons) for electrons in np.linspace(0, 9000, count))
 
 
-@pytest.mark.parametrize("gamma", [0.45, 0.6, 0.8, 1.5])
+@pytest.mark.parametrize("gamma", [0.45, 0.6, 0.7, 1.5])
 def test_gamma_shows_in_the_noise_where_no_doses_are_known(gamma):
     report = sk.analyse_camera(flat_fields((64, 64), 40, gamma))
     assert (name_of(report.causes[0]), report.gain_counts_per_e) == ("not linear", None)

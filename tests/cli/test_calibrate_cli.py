@@ -61,7 +61,10 @@ def test_camera_speckle_and_drift_from_plain_files(cli, tmp_path):
     def result(*arguments, status=0):
         return json.loads(cli("calibrate", *arguments, "--json", status=status).stdout)
 
-    backend = bench(medium={"grain_px": 2, "decorrelation_s": 100}, camera={"shape": [96, 96], "frame_time_s": 2})
+    backend = bench(
+        medium={"grain_px": 2, "decorrelation_s": 100},
+        camera={"shape": [96, 96], "frame_time_s": 2, "sampling": "point"},
+    )
     lit = random_patterns(1, lit=0.05)
     np.save(tmp_path / "series.npy", backend.acquire(lit.repeat(100, axis=0)))
     np.save(
