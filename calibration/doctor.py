@@ -62,7 +62,7 @@ class _Line(NamedTuple):
     cause_name: str
 
 
-def doctor(backend: Backend, patterns: Rows | None = None) -> Checkup:
+def doctor(backend: Backend, patterns: Rows | None = None, *, diagnosis: Diagnosis | None = None) -> Checkup:
     """Examine a live bench: whether it obeys the model, its black level, exposure and speed, and a rig's devices.
 
     Parameters
@@ -71,6 +71,8 @@ def doctor(backend: Backend, patterns: Rows | None = None) -> Checkup:
         Any live `Backend`.
     patterns
         (n, *input_shape) those of the run for which light and time are judged. By default, typical ones.
+    diagnosis
+        One that was just made of this bench. By default `doctor` makes it.
 
     Returns
     -------
@@ -86,7 +88,7 @@ def doctor(backend: Backend, patterns: Rows | None = None) -> Checkup:
     bench = Bench.of(backend)
     if bench.recording:
         raise NotApplicable("a recording has no bench to examine: use `diagnose` for its frames")
-    diagnosis = diagnose(bench)
+    diagnosis = diagnosis or diagnose(bench)
     light, seconds_per_frame = _examine_light(bench, diagnosis, patterns)
     rig = offered(bench.backend, SelfTesting)
     devices = [_Line(found, _device_cause(found)) for found in (rig.self_test(diagnosis.exposure_s) if rig else ())]

@@ -30,6 +30,8 @@ _FEW_PIXELS = 0.05  # if more than this share misbehave, the light is the reason
 _ERRATIC = 0.1  # of the range: no noise is as large at the shortest exposure
 _STANDS_OUT = 2  # times the 99th percentile of the pixels' peaks, which speckle seldom reaches
 _REPEATS = 6
+_CLEARLY_LONGER = 1.25
+_UNCHANGED = 0.96  # the ratio of two counts that differ by no more than noise
 
 
 class ExposureChoice(NamedTuple):
@@ -110,6 +112,7 @@ class _Meter:
         self._bench = bench
         self._patterns = patterns
         self._brightest: dict[float, Array] = {}  # each pixel's highest count, by exposure
+        self._levels: dict[float, float] = {}  # the mean counts above black, by exposure
         self.ceiling = float(bench.describe().saturation or math.inf)
 
         darkest = self._fill(self._expose(patterns[:1].repeat(_REPEATS, axis=0), bench.exposure_range_s[0]))
@@ -123,12 +126,28 @@ class _Meter:
         self._find_blinking(frames, highest, exposure_s)
         good_frames = frames[:, ~self._bad] if self._bad.any() else frames
         self.ceiling = find_ceiling(good_frames, self.ceiling) or self.ceiling
+        self._find_soft_ceiling(good_frames, exposure_s)
         hot = self._fill(frames.min(axis=0)) > 0.5 * self._fill(highest)  # bright whatever the pattern
         self._brightest[exposure_s] = np.where(_if_few(hot), 0, highest)
 
     def peaks(self) -> dict[float, float]:
         """As shares of the range, by all that is known now."""
         return {tried_s: float(self._fill(counts[~self._bad].max())) for tried_s, counts in self._brightest.items()}
+
+    def _find_soft_ceiling(self, frames: Array, exposure_s: float) -> None:
+        """Where each pixel clips at a count of its own there is no heap, but more light leaves the peaks alone."""
+        black = self._bench.black_level
+        highest = frames.max(axis=0) - float(black)
+        level = float(frames.mean()) - black
+        blinded = np.median(frames.min(axis=0) - float(black)) > _UNCHANGED * np.median(highest)
+        for earlier_s, earlier_level in self._levels.items():
+            if exposure_s < _CLEARLY_LONGER * earlier_s or (earlier_level > _UNCHANGED * level and not blinded):
+                continue
+            earlier = self._brightest[earlier_s][~self._bad] - float(black)
+            stalled = (earlier > _UNCHANGED * highest) & (highest > 0.7 * np.quantile(highest, 0.99))
+            if stalled.mean() > _FEW_PIXELS and np.median(highest[stalled]) > _ERRATIC * (self.ceiling - black):
+                self.ceiling = min(self.ceiling, math.floor(_UNCHANGED * highest[stalled].min() + black))
+        self._levels[exposure_s] = level
 
     def _find_blinking(self, frames: Array, highest: Array, exposure_s: float) -> None:
         """A pixel that stands out is either a focus or a fault. A focus comes again with its pattern."""

@@ -10,6 +10,7 @@ _NOISIER = 10  # times the usual noise power. Shot noise spans a factor of about
 _LEAST_JUMP = 0.25  # in brightness. Anything smaller counts as flicker
 _JUMP_OVER_FLICKER = 12  # times the median jump, which is 8 standard deviations
 _NOISIEST_SHARE = 0.02  # of the pixels are set aside, since the bad ones are not known yet
+_ERRATIC = 5  # times the median pixel's noise: all such are set aside too
 _NEVER_ALIKE = 20  # with this much noise power, summed over the pixels, no two frames agree by chance
 _TEACHERS = 768  # frames from which another pattern's frame is predicted
 _MOST_PATTERN_VALUES = 2**25
@@ -39,7 +40,9 @@ def _spoilt_pairs(shots: Shots, light: Array, pairs: Array) -> tuple[Array, floa
     """Whether each pair holds a bad frame, and the usual noise power."""
     first, second = light[pairs[:, 0]], light[pairs[:, 1]]
     pixel_noise = np.abs(second - first).mean(axis=0)
-    noisiest = np.argsort(pixel_noise)[::-1][: min(4 + int(_NOISIEST_SHARE * light.shape[1]), light.shape[1] // 4)]
+    erratic = np.count_nonzero(pixel_noise > _ERRATIC * np.median(pixel_noise))
+    set_aside = max(erratic, 4 + int(_NOISIEST_SHARE * len(pixel_noise)))
+    noisiest = np.argsort(pixel_noise)[::-1][: min(set_aside, len(pixel_noise) // 4)]
     first[:, noisiest] = second[:, noisiest] = 0
     differences = mismatch(first, second)
     noise = differences.noise

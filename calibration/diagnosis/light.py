@@ -39,14 +39,13 @@ def signal(sample: Sample) -> Verdict:
     about = sample.shots.about
     if len(sample.model_pairs) < 2 or (about.modulation == "phase" and about.segments == 1):
         return UNTESTED
-    first, second = sample.model_frames - sample.model_frames.mean(axis=1, keepdims=True)
-    variance = max(0.0, float(np.mean(first * second)))
+    variance = sample.swing
     noise = sample.noise + sample.repeatable_rounding + FLOAT_NOISE * sample.level**2 + TINY
     ratio = math.sqrt(variance / noise)
     if ratio >= _NOTABLE_SIGNAL:
         return Verdict(ratio)
 
-    seen = variance > SIGNIFICANT * noise / math.sqrt(len(first) * sample.independent)
+    seen = variance > SIGNIFICANT * noise / math.sqrt(len(sample.model_pairs) * sample.independent)
     bright = sample.level > _BRIGHT * (sample.span or 0) and sample.level > _NOTABLE_SIGNAL * math.sqrt(noise)
     if bright and (text := _bright_but_unmoved(sample)):
         return Verdict(ratio, text, True) if ratio < 1 else Verdict(ratio)

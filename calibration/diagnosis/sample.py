@@ -143,6 +143,12 @@ class Sample:
         return float(self.compare(self.model_pairs).noise.mean())
 
     @cached_property
+    def swing(self) -> float:
+        """The variance of one of their pixels between patterns, without the noise."""
+        first, second = self.model_frames - self.model_frames.mean(axis=1, keepdims=True)
+        return max(0.0, float(np.mean(first * second)))
+
+    @cached_property
     def whole_counts(self) -> bool:
         return self.shots.about.bit_depth is not None and not (self.shots.counts[self.model_pairs[:8]] % 1).any()
 

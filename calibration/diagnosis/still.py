@@ -23,6 +23,8 @@ _SMALLEST_WELL_E = 500  # no camera has a smaller full well, so none has more sh
 _NOTABLE_FLICKER = 0.05
 _FATAL_FADE = 0.1
 _NOTABLE_FADE = 0.02
+_SOME_LIGHT = 0.005  # of the range
+_FEWEST_PAIRS = 8
 _SETTLED_FRAMES = 32
 _HOLD_STILL = "let the bench warm up, shield it from draughts, or take the frames faster"
 _DAMP = "damp vibrations, and block the SLM's zero order"
@@ -120,9 +122,13 @@ def flicker(sample: Sample) -> Verdict:
 
 def fading(sample: Sample) -> Verdict:
     """The usual change of the light from one exposure of a pattern to its next."""
-    if len(sample.far_pairs) < 8 or not _above_noise(sample):
+    if len(sample.far_pairs) < _FEWEST_PAIRS:
         return UNTESTED
-    gains = sample.compare(sample.far_pairs).gain
+    differences = sample.compare(sample.far_pairs)
+    was_lit = np.median(differences.mean.var(axis=0)) > np.median(differences.noise)  # the probe comes last
+    if not was_lit and not _above_noise(sample):
+        return UNTESTED
+    gains = differences.gain
     low, change, high = np.quantile(gains, [0.16, 0.5, 0.84])
     error = (high - low) / 2 / math.sqrt(len(gains))
     if abs(change) < max(_NOTABLE_FADE, SIGNIFICANT * error):
@@ -134,7 +140,8 @@ def fading(sample: Sample) -> Verdict:
 
 def _above_noise(sample: Sample) -> bool:
     """Whether there is light to be unsteady. Row noise and a wandering black level are not."""
-    return sample.level > math.sqrt(sample.noise) and sample.level > 0.005 * (sample.span or 0)
+    bright = sample.level > max(math.sqrt(sample.noise), _SOME_LIGHT * (sample.span or 0))
+    return bright or sample.swing > sample.noise
 
 
 def _drift_between_bursts(sample: Sample) -> float | None:
@@ -161,7 +168,7 @@ def _drift_with_gap(sample: Sample) -> float | None:
     """Fit the noise of distant repeats as a part that is fixed, one that grows with light, and one with the gap."""
     pairs = sample.far_pairs[~sample.shots.in_probe[sample.far_pairs].any(axis=1)]
     gaps = np.diff(sample.shots.places[pairs], axis=1)[:, 0]
-    if len(pairs) < 16 or gaps.max() < 2 * gaps.min():
+    if len(pairs) < 2 * _FEWEST_PAIRS or gaps.max() < 2 * gaps.min():
         return None
     differences = sample.compare(pairs)
     others = np.column_stack([np.ones(len(pairs)), differences.mean.mean(axis=1)])

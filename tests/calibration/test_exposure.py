@@ -23,6 +23,7 @@ def peak_at(exposure_s, patterns=PATTERNS):
         ({"stated_bits": 16, "stamp_pixels": 4}, 4095),
         ({"ceiling": 2000}, 2000),
         ({"ceiling": 3000, "ceiling_spread": 0.01}, pytest.approx(2950, abs=50)),
+        ({"ceiling": 2000, "ceiling_spread": 0.05}, pytest.approx(1650, abs=150)),
         ({"stamp_pixels": 4}, 4095),
         ({"blinking_pixels": 3, "blink_rate": 0.03}, 4095),
         ({"exposure_delay": 3}, 4095),
