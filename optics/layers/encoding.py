@@ -9,7 +9,6 @@ import numpy as np
 
 from optics.backend import Backend
 from optics.description import Modulation
-from optics.layers.window_code import WindowCode as WindowCode
 from optics.rows import Array
 
 Encoding = Callable[[Array], Array]

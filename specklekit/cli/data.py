@@ -3,9 +3,7 @@
 import dataclasses
 import io
 import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -95,7 +93,7 @@ def fit(
         test_set = files.test(test, test_target, target, rows)
         backend = opened.enter_context(open_backend(setup)) if setup else None
         frames = depth * (len(rows.targets) + (len(test_set[1]) if test_set else 0))
-        with _notes_printed(), progress(frames) as update:
+        with progress(frames) as update:
             options = settings.model_dump() | {"seed": seed, "columns": rows.names, "test": test_set}
             model = fit_model(rows.values, rows.targets, backend, progress=update, **options)
     save_model(dataclasses.replace(model, target_column=rows.target_column), output)
@@ -145,7 +143,7 @@ def predict(
     fitted = load_model(model)
     if probabilities and fitted.classes is None:
         raise ValueError("a regression has no probabilities")
-    with ExitStack() as opened, _notes_printed():
+    with ExitStack() as opened:
         rows = data_for(fitted, data, layout(separator, decimal, skip_rows, header), opened)
         backend = opened.enter_context(open_backend(setup)) if setup else None
         scores = fitted.scores(rows, backend)
@@ -184,13 +182,3 @@ def _as_csv(values: "Array", classes: list[Any], shares: "Array") -> str:
     text = io.StringIO()
     write_csv(text, names, zip(*columns, *shares.T.tolist(), strict=True))
     return text.getvalue()
-
-
-@contextmanager
-def _notes_printed() -> Iterator[None]:
-    """Warnings as plain lines, without the place in the source."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        yield
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        say(f"warning: {message}")
