@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -122,7 +123,7 @@ class _Problem:
         solve = self._solver
 
         def precondition(gradient: Array) -> Array:
-            return np.vstack([solve(gradient[:-1]), gradient[-1:]]) / curvature
+            return np.asarray(np.vstack([solve(gradient[:-1]), gradient[-1:]]) / curvature)
 
         return precondition
 
@@ -164,7 +165,7 @@ def _solver(moments: Moments, ridge: float) -> Solver:
     factor = moments.cholesky(ridge)
     if len(factor) > _MOST_INVERTED:
         return functools.partial(linalg.cho_solve, (factor, True), check_finite=False)
-    invert = linalg.get_lapack_funcs("potri", [factor])
+    invert: Any = linalg.get_lapack_funcs("potri", [factor])
     with blas_threads(factor):
         lower, _ = invert(factor, lower=True, overwrite_c=True)
     inverse = lower + lower.T

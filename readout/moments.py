@@ -5,7 +5,7 @@ Readouts work on standardised features, so that units cannot matter.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -68,7 +68,7 @@ class Moments:
         shift = blocks[0].shift
         inverse_scale = _inverse_scale(power.astype(float), mean_left.astype(float), shift)
         with blas_threads(basis):
-            subtract_outer = linalg.get_blas_funcs("ger", [basis])
+            subtract_outer: Any = linalg.get_blas_funcs("ger", [basis])
             basis = subtract_outer(-1.0, mean_left, roots, a=basis.T, overwrite_a=True).T
         basis *= inverse_scale.astype(basis.dtype)
         return cls(shift.astype(float) + mean_left, inverse_scale, basis @ basis.T, targets, target_mean, basis)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -124,7 +124,7 @@ class _LeftOut:
     def at(self, alpha: float) -> _HeldOut:
         factor = self.moments.cholesky(alpha)
         with blas_threads(factor):
-            invert_triangle = linalg.get_lapack_funcs("trtri", [factor])
+            invert_triangle: Any = linalg.get_lapack_funcs("trtri", [factor])
             inverse, _ = invert_triangle(factor, lower=True, overwrite_c=True)
             solution = inverse.T @ (inverse @ self.moments.cross.astype(inverse.dtype))
         diagonal = np.einsum("ij,ij->j", inverse, inverse) - self._roots**2 / (1 + alpha)

@@ -1,5 +1,7 @@
 """Fewer rows than features. Penalised weights then lie in the span of the rows, so a fit can work there."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -21,6 +23,8 @@ class RowSpace:
     samples, moments
         Of the rows in that basis.
     """
+
+    _factor: Array
 
     def __init__(self, samples: Samples) -> None:
         self._factorise(Moments.between_rows(samples))
@@ -50,11 +54,11 @@ class RowSpace:
         return self._outer.unscaled(shares, bias)
 
     def _factorise(self, outer: Moments) -> None:
-        pivoted_cholesky = linalg.get_lapack_funcs("pstrf", [outer.correlation])
+        pivoted_cholesky: Any = linalg.get_lapack_funcs("pstrf", [outer.correlation])
         with blas_threads(outer.correlation):
             factor, pivots, rank, _ = pivoted_cholesky(outer.correlation.T, lower=True, overwrite_a=True)
         self._outer = outer
-        self._factor: Array = np.tril(factor[:, :rank])
+        self._factor = np.tril(factor[:, :rank])
         self._order: Array = pivots - 1  # LAPACK counts from 1
 
     def _well_conditioned(self) -> bool:

@@ -18,6 +18,12 @@ _BLOCK_VALUES = 2**24  # 64 MB of float32
 _MOST_BLOCK_ROWS = 8192  # float32 sums over more rows than this lose accuracy
 
 
+def dense(values: Any) -> Array:
+    """A sparse matrix, or anything that NumPy takes, as an array."""
+    is_sparse = bool(sparse.issparse(values))
+    return np.asarray(values.toarray() if is_sparse else values)
+
+
 def feature_blocks(features: Any) -> Iterator[tuple[slice, Array]]:
     """Dense, flat row blocks of anything with a shape and row slices: float64 if it is, else float32."""
     count = features.shape[0]
@@ -27,10 +33,7 @@ def feature_blocks(features: Any) -> Iterator[tuple[slice, Array]]:
     size = min(size, _MOST_BLOCK_ROWS)
     for start in range(0, count, size):
         rows = slice(start, min(start + size, count))
-        block = features[rows]
-        if sparse.issparse(block):
-            block = block.toarray()
-        block = np.asarray(block).reshape(-1, width)
+        block = dense(features[rows]).reshape(-1, width)
         yield rows, block.astype(np.promote_types(block.dtype, np.float32), copy=False)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from readout.samples import Array
 
-_MEMORY_BYTES = 3e9
+_MEMORY_BYTES = 3e9  # leaves room for a Gram matrix on a machine of 8 GB
 
 
 def scratch_array(rows: int, width: int) -> Array:

@@ -177,7 +177,7 @@ def _quantile_cuts(data: Array, columns: Array, shares: Array) -> Array:
     low = ordered[0, columns].astype(float)
     high = ordered[-1, columns].astype(float)
     splits = (low < quantiles) & (quantiles < high)
-    return np.where(splits, quantiles, low + shares * (high - low))
+    return np.asarray(np.where(splits, quantiles, low + shares * (high - low)))
 
 
 def _common_cuts(data: Array, shares: Array, cuts: Cuts) -> Array:

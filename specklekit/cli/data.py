@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from specklekit.cli.console import Json, progress, say, show
+from specklekit.cli.console import Json, progress, show
 from specklekit.cli.file_options import FORMATS, Decimal, Header, Separator, SkipRows, Unlabelled, layout
 
 if TYPE_CHECKING:
@@ -94,8 +94,17 @@ def fit(
         backend = opened.enter_context(open_backend(setup)) if setup else None
         frames = depth * (len(rows.targets) + (len(test_set[1]) if test_set else 0))
         with progress(frames) as update:
-            options = settings.model_dump() | {"seed": seed, "columns": rows.names, "test": test_set}
-            model = fit_model(rows.values, rows.targets, backend, progress=update, **options)
+            options = settings.model_dump()
+            model = fit_model(
+                rows.values,
+                rows.targets,
+                backend,
+                test=test_set,
+                seed=seed,
+                columns=rows.names,
+                progress=update,
+                **options,
+            )
     save_model(dataclasses.replace(model, target_column=rows.target_column), output)
     _show_fit(model, output, as_json)
 

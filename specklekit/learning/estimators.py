@@ -5,13 +5,13 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from optics.backend import Backend
 from optics.rows import Array, LazyRows
+from readout.samples import dense
 from specklekit.learning.fit_settings import OpticsSettings, RowEncoding, tell
 from specklekit.learning.model_bench import power_notes, power_now
 from specklekit.learning.model_light import Clipping
@@ -149,9 +149,9 @@ class OpticalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if isinstance(X, np.ndarray | LazyRows | list) and (array := np.asarray(X)).ndim > 2:
             X = array.reshape(len(array), math.prod(array.shape[1:]))
         table: Any = validate_data(self, X, reset=reset, accept_sparse="csr")
-        if sparse.issparse(table):
-            return LazyRows(table.shape, lambda start, stop: table[start:stop].toarray())
-        return np.asarray(table)
+        if isinstance(table, np.ndarray):
+            return table
+        return LazyRows(table.shape, lambda start, stop: dense(table[start:stop]))
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the backend: a copy would repeat a simulator's noise, or open a rig's port twice."""

@@ -14,9 +14,9 @@ HELD_OUT = 0.2
 _LEAST_ROWS = 10
 _LEAST_ROWS_A_CLASS = 3  # whole numbers that recur less are taken for quantities
 
-# Whole numbers are quantities if a classifier errs often, and then mostly by little.
+# Whole numbers are quantities if a classifier's errors are mostly small ones.
 _FEWEST_QUANTITIES = 4  # among fewer values, every error is a small one
-_FEW_MISTAKES = 0.1  # share of the rows: classes then serve well, whatever the numbers mean
+_FEW_MISTAKES = 0.1  # share of the rows: a usual number of classes then serves well, whatever they mean
 _NEAR_MISSES = 0.7  # correlation of the wrong answers with the right ones
 _CLEARLY = 4  # standard errors of a lesser correlation
 _USUAL_CLASSES = 10  # with more, a lesser correlation is a reason to ask
@@ -74,8 +74,8 @@ def task_of(inputs: Rows, targets: Array, settings: FitSettings, seed: int) -> T
     trial = Trial.of(inputs, targets, seed) if distinct >= _FEWEST_QUANTITIES else None
     if trial is None:
         return "classification"
-    correlation, error = _correlation_of_mistakes(trial, spread(targets, len(trial.rows)))
-    if correlation < _CLEARLY * error:
+    correlation, mistakes = _correlation_of_mistakes(trial, spread(targets, len(trial.rows)))
+    if mistakes <= 3 or correlation < math.tanh(_CLEARLY / math.sqrt(mistakes - 3)):  # Fisher's test
         return "classification"
     if correlation > _NEAR_MISSES:
         return "regression"
@@ -87,15 +87,16 @@ def task_of(inputs: Rows, targets: Array, settings: FitSettings, seed: int) -> T
     return "classification"
 
 
-def _correlation_of_mistakes(trial: Trial, targets: Array) -> tuple[float, float]:
-    """Between the ranks of a classifier's wrong answers and of the right ones, with its standard error."""
+def _correlation_of_mistakes(trial: Trial, targets: Array) -> tuple[float, int]:
+    """Between the ranks of a classifier's wrong answers and of the right ones, and the number of those."""
     _, truth, counts = np.unique(targets, return_inverse=True, return_counts=True)
     scores = left_out_scores(trial.best_features(), trial.targets)
     answers = (scores + counts / len(targets)).argmax(axis=1)
     wrong = answers != truth
-    if wrong.mean() < _FEW_MISTAKES or not np.ptp(answers[wrong]) or not np.ptp(truth[wrong]):
-        return 0.0, math.inf
-    return float(np.corrcoef(answers[wrong], truth[wrong])[0, 1]), 1 / math.sqrt(wrong.sum())
+    serves_well = wrong.mean() < _FEW_MISTAKES and len(counts) <= _USUAL_CLASSES
+    if serves_well or not wrong.any() or not np.ptp(answers[wrong]) or not np.ptp(truth[wrong]):
+        return 0.0, 0
+    return float(np.corrcoef(answers[wrong], truth[wrong])[0, 1]), int(wrong.sum())
 
 
 def for_task(targets: Array, task: Task, settings: FitSettings) -> Array:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
-from scipy import sparse
 
 from optics.rows import Array, Rows, block_rows, blocks, spread
+from readout.samples import dense
 
 _SAMPLE_ROWS = 10_000  # enough for a median or a quantile to 1 % of the range
 _SAMPLE_VALUES = 2**24
@@ -44,7 +44,7 @@ def cells_of(data: Any, names: list[str] | None = None) -> Array:
         if missing := [name for name in names if name not in present]:
             raise ValueError(f"the data lack the column {missing[0]!r}, which the model takes")
         data = data[names]
-    cells = np.asarray(data.toarray() if sparse.issparse(data) else data)
+    cells = dense(data)
     if cells.ndim < 2 or not cells.size or cells.dtype.kind not in "buifOU":
         raise ValueError(f"the data must be rows of real numbers or words, not {cells.dtype} of shape {cells.shape}")
     return cells.reshape(len(cells), -1)
@@ -89,7 +89,7 @@ class Columns:
             require_finite(numbers)
             columns = np.delete(np.arange(cells.shape[1]), self.word_columns)[missing.any(axis=0)]
             where = _listed(columns, names)
-            notes.append(f"{missing.sum():,} missing values in {where} were filled with the training rows' medians")
+            notes.append(f"missing values in {where} ({missing.sum():,}) were filled with the training rows' medians")
 
         parts = [numbers]
         for column, known in zip(self.word_columns, self.words, strict=True):
@@ -98,7 +98,7 @@ class Columns:
             if known and (others := np.count_nonzero(~is_word.any(axis=1))):
                 where = _listed([column], names)
                 notes.append(
-                    f"{others:,} words in {where} are missing, or rare in the training rows, and light nothing"
+                    f"in {where}, words that are missing or were rare in the training rows ({others:,}) are ignored"
                 )
         return (np.hstack(parts) if self.word_columns else numbers), notes
 
@@ -161,7 +161,7 @@ def _medians(numbers: Array) -> Array:
     lower = ordered[(present - 1) // 2, columns]
     upper = ordered[present // 2, columns]
     with np.errstate(invalid="ignore"):  # an infinity is refused later, with its row
-        return np.nan_to_num(lower / 2 + upper / 2).astype(float)
+        return np.asarray(np.nan_to_num(lower / 2 + upper / 2), float)
 
 
 def _listed(columns: Sequence[int] | Array, names: Sequence[str] | None) -> str:
@@ -201,7 +201,8 @@ class InputRange:
         margin = np.where(self.high > self.low, _FAR_BEYOND * (self.high - self.low), np.inf)
         beyond = 0
         for part in blocks(rows.shape[0], block_rows(rows.shape[1])):
-            beyond += np.count_nonzero((np.abs(self._excess(rows[part])) > margin).any(axis=1))
+            is_far = np.abs(self._excess(rows[part])) > margin
+            beyond += int(is_far.any(axis=1).sum())
         if not beyond:
             return []
         note = f"{beyond:,} of {rows.shape[0]:,} rows lie beyond the training range, and the encoding clipped them"

@@ -99,6 +99,14 @@ def test_a_laser_that_fades_during_a_prediction_is_refused():
         model.predict(FLAT, FlawedBench(**PHYSICAL, fade_s=3))
 
 
+def test_a_simulated_laser_that_has_faded_since_the_fit_is_corrected():
+    backend = bench(medium={"fade_s": 1000}, camera=SMALL)
+    model = sk.fit_model(FLAT, WEIGHTED, backend)
+    backend.clock_s += 250
+    with pytest.warns(Note, match="the light is at"):
+        assert r2_score(WEIGHTED, model.predict(FLAT, backend)) > model.facts["score"] - 0.04
+
+
 def few_bright_rows():
     rows = random_patterns(4000, lit=0.04).reshape(4000, -1)
     rows[1234:1239] = True
@@ -179,10 +187,14 @@ def test_a_format_1_model_says_when_it_clips_and_is_saved_again_unchanged(tmp_pa
 def test_whole_number_quantities_are_a_regression(values):
     x = np.random.default_rng(0).random((400, 6))
     y = np.rint(x.sum(axis=1) / 3.6 * values + 0.4 * np.random.default_rng(1).standard_normal(400)).astype(int)
-    y = y.clip(y.max() - 31)
     facts = sk.fit_model(x, y).facts
     assert (facts["task"], facts["metric"]) == ("regression", "r2")
     assert facts["score"] > 0.7
+
+
+def test_many_whole_numbers_are_quantities_even_where_classes_would_score_well():
+    x = np.random.default_rng(0).random((1000, 1))
+    assert sk.fit_model(x, np.rint(12 * x[:, 0])).facts["task"] == "regression"
 
 
 def test_numbered_classes_stay_classes_and_a_doubt_is_a_question():
@@ -211,7 +223,7 @@ def test_words_and_gaps_are_learnt_from_the_training_rows_and_told(tmp_path):
     assert [note[:42] for note in model.facts["notes"]] == [
         "column 'name' holds words: none recurs, so",
         "column 'colour' holds words: 3 of them are",
-        "1 missing values in column 'size' were fil",
+        "missing values in column 'size' (1) were f",
     ]
     sk.save_model(model, tmp_path / "model.h5")
     new = pd.DataFrame({"name": ["x", "y"], "colour": ["green", "pink"], "size": [None, 0.2]})
