@@ -122,6 +122,7 @@ class SuiteCamera:
         self._name = f"slmsuite's {settings.device}"
         self._region: Grid | None = None
         self._exposure_s: float | None = None
+        self._is_open = False
         self._connect()
         self.shape = _shape_of(self.device)
         self.bit_depth = int(self.device.bitdepth)

@@ -104,8 +104,7 @@ class LinkCounts(Protocol):
 class OnABoard(Protocol):
     """A device behind a serial link that counts its retries."""
 
-    @property
-    def board(self) -> LinkCounts: ...
+    board: LinkCounts
 
 
 class KnowsItsTurn(Protocol):
@@ -149,11 +148,3 @@ class DelaysTrigger(Protocol):
     """A `TriggeredCamera` that can wait after each pulse, so that the picture settles first."""
 
     def set_trigger_delay(self, seconds: float, /) -> None: ...
-
-
-def __getattr__(name: str) -> object:  # until specklekit/studies/points.py imports them from devices.rig.settings
-    if name not in ("CameraSettings", "SLMSettings"):
-        raise AttributeError(name)
-    from devices.rig import settings
-
-    return vars(settings)[name]

@@ -26,7 +26,8 @@ _FIRST_FRAME_S = 1.0  # allowed for a sequence to start, and for its first frame
 _LATE_FRAME_S = 0.1  # allowed for each later frame, beyond the time that the rest of the load takes
 _SLOW_LINK = 3  # and this many times the longest wait so far
 _MOST_FAILURES = 20  # in a row. Halving takes the largest load down to one picture in 12
-_MOST_SILENCES = 3  # in a row, with no frame at all
+_MOST_SILENT_LOADS = 3  # in a row, with no frame at all
+_MOST_SILENT_PULSES = 10  # in those together, since a load of one picture may be silent by chance
 _MOST_LEFTOVERS = 10_000
 _RUNS_FREE = "the camera gives frames without pulses: turn its trigger mode on, and check the trigger line for noise"
 
@@ -42,7 +43,10 @@ class _Take:
 
 
 class Player:
-    """Only the rig's worker thread calls this. With ``packed``, pictures hold eight pixels in a byte."""
+    """Only the rig's worker thread calls this. With ``packed``, pictures hold eight pixels in a byte.
+
+    Like a serial link, it counts its ``requests``, which are plays, and its ``retries``.
+    """
 
     def __init__(self, slm: SequenceSLM, camera: TriggeredCamera, sensor: Sensor) -> None:
         self._slm = slm
@@ -55,7 +59,7 @@ class Player:
         self._delay_s: float | None = None
         self._paces: dict[float, Pace] = {}
         self._failures = 0
-        self._silences = 0
+        self._silent_loads: list[int] = []
         self.name = "trigger"
         self.requests = 0
         self.retries = 0
@@ -64,7 +68,7 @@ class Player:
     def frames_of(self, pictures: Array, exposure_s: float, settle_s: float) -> Block:
         """One frame for each picture. A load that fails is played again in halves, since they fail less often."""
         self._failures = 0
-        self._silences = 0
+        self._silent_loads.clear()
         pace = self._adjust(exposure_s, settle_s)
         while self._sensor.unsure_frames:
             lead_in = pictures[:1].repeat(min(TELLING_LOAD, self._slm.capacity), axis=0)
@@ -101,6 +105,7 @@ class Player:
     def _play(self, pictures: Array, pace: Pace) -> _Take:
         count = len(pictures)
         period_s = pace.period_s(count)
+        self._stop_if_closing()
         self._load(pictures)
         self._camera.arm(count)
         try:
@@ -116,9 +121,13 @@ class Player:
         finally:
             self._camera.disarm()
         fault = pairing_fault(counters, count)
-        self._keep_count(fault, silent=not frames)
+        self._keep_count(fault, count, len(frames))
         timestamps = unix_time + spacing_s * np.arange(1, count + 1)
         return _Take(frames, timestamps, fault, too_fast=pace.learn(period_s, count, len(frames)))
+
+    def _stop_if_closing(self) -> None:
+        if self.stopping.is_set():
+            raise DeviceError("the rig was closed while it played a sequence")
 
     def _drop_leftovers(self) -> None:
         """No pulse has been sent yet, so any frame that is waiting is an old one."""
@@ -134,8 +143,7 @@ class Player:
         grace_s = _FIRST_FRAME_S
         longest_wait_s = 0.0
         for missing in range(count, 0, -1):
-            if self.stopping.is_set():
-                raise DeviceError("the rig was closed while it played a sequence")
+            self._stop_if_closing()
             asked_at = time.perf_counter()
             fetched = self._camera.fetch(missing * period_s + grace_s)
             if fetched is None:
@@ -147,16 +155,16 @@ class Player:
             counters.append(int(counter))
         return frames, counters
 
-    def _keep_count(self, fault: str | None, *, silent: bool) -> None:
+    def _keep_count(self, fault: str | None, pictures: int, frames: int) -> None:
         """Give up once playing again does not help."""
         self.requests += 1
-        self._silences = self._silences + 1 if silent else 0
+        self._silent_loads = [] if frames else [*self._silent_loads, pictures]
         self._failures = self._failures + 1 if fault else 0
         if fault is None:
             return
         self.retries += 1
         log.info("a load is played again, because %s", fault)
-        if self._silences >= _MOST_SILENCES:
+        if len(self._silent_loads) >= _MOST_SILENT_LOADS and sum(self._silent_loads) >= _MOST_SILENT_PULSES:
             raise DeviceError("the camera gives no frames: check the wire from the SLM to the camera's trigger line")
         if self._failures >= _MOST_FAILURES:
             raise DeviceError(

@@ -89,11 +89,6 @@ class Rig(ExposureControl, Closing):
         with turn_at(self):
             return self._timing.lag_frames
 
-    @property
-    def measured_lag(self) -> int | None:
-        with turn_at(self):
-            return self._timing.measure_lag()
-
     def acquire(self, patterns: ArrayLike) -> Array:
         shown = checked_patterns(patterns, self.input_shape, self.modulation)
         frames = np.empty((len(shown), *self.frame_shape), self._sensor.dtype)

@@ -110,10 +110,10 @@ class Stepped(Timing):
     def _prepare(self, indices: Array, exposure_s: float, settle_s: float) -> None:
         """Return once an exposure that begins now would be right."""
         self.set_exposure(exposure_s)
-        while self.sensor.unsure_frames:  # before the pattern goes up, or a lag would pass unseen
+        self._show(indices)  # up already, unless it is the first, or the rig was used while the stream was paused
+        while self.sensor.unsure_frames:
             self._take()
             self.sensor.unsure_frames -= 1
-        self._show(indices)  # up already, unless it is the first, or the rig was used while the stream was paused
         wait_until(self._shown_at + settle_s)
 
     def _show(self, indices: Array) -> None:

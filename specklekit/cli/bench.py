@@ -1,4 +1,4 @@
-"""``init``, ``ports``, ``doctor`` and ``emulate``."""
+"""``init``, ``ports`` and ``emulate``."""
 
 import dataclasses
 import signal
@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from specklekit.cli.console import Json, duration, say, show
+from specklekit.cli.console import Json, say, show
 
 app = typer.Typer()
 
@@ -45,33 +45,6 @@ def ports(as_json: Json = False) -> None:
     table = [("port", "USB id", "description", "driver"), *map(dataclasses.astuple, found)]
     result = {"ports": [dataclasses.asdict(port) for port in found]}
     show(result, as_json, table if found else "No serial ports. Is the cable one that carries data?")
-
-
-@app.command()
-def doctor(
-    setup: Setup,
-    patterns: Annotated[Path | None, typer.Option(help="Judge light and time for the patterns in this file.")] = None,
-    frames: Annotated[int, typer.Option(min=1, help="Without --patterns, the length of the run to time.")] = 10_000,
-    as_json: Json = False,
-) -> None:
-    """Check a bench's link, lag, settling, light and stability."""
-    from devices.doctor import doctor
-    from specklekit.io.inputs import read_patterns
-    from specklekit.io.setup import open_backend, read_setup
-
-    read_setup(setup)  # a recording has no bench to examine
-    with open_backend(setup) as backend:
-        shown = read_patterns(patterns, backend) if patterns else None
-        checkup = doctor(backend, shown)
-    frames = frames if shown is None else shown.shape[0]
-    run_s = frames * checkup.seconds_per_frame
-    rows = []
-    for finding in checkup.findings:
-        rows.append(("ok" if finding.passed else "FAIL", finding.name, finding.text))
-        rows += [("", "", f"-> {finding.remedy}")] if finding.remedy else []
-    result = dataclasses.asdict(checkup) | {"passed": checkup.passed, "frames": frames, "run_s": run_s}
-    show(result, as_json, rows, f"{frames:,} frames will take about {duration(run_s)}")
-    raise typer.Exit(0 if checkup.passed else 1)
 
 
 @app.command()

@@ -106,6 +106,15 @@ def test_a_missing_busy_or_silent_port_is_one_line_and_status_3(cli, tmp_path):
             assert message in line
 
 
+def test_a_run_on_the_triggered_pair_from_the_command_line(cli, emulator, tmp_path):
+    patterns = random_patterns(1500)
+    np.save(tmp_path / "patterns.npy", patterns)
+    with emulator(bright(trigger="hardware", exposure_s=None), "--lost-rate", 0.001, "--ignored-rate", 0.001):
+        cli(*ACQUIRE)
+    with sk.Recording(tmp_path / "run.h5") as run:
+        assert not mispaired(run.frames[:], patterns)
+
+
 def test_emulate_does_not_overwrite_a_users_file(cli, tmp_path):
     write_setup(tmp_path / "setup.toml", setup())
     assert "never overwritten" in cli("emulate", "setup.toml", "--write-setup", "setup.toml", status=2).stderr
@@ -122,5 +131,10 @@ def test_ports_suggests_a_driver_by_usb_vendor(cli, monkeypatch):
     camera.vid, camera.pid = 0x37C5, 0x1204
     monkeypatch.setattr(port.list_ports, "comports", lambda: [camera, ListPortInfo("COM1")])
     assert port.find_port("openmv") == "COM7"
+    camera.vid, camera.pid = 0x1209, 0xABD1  # firmware 4.5.9
+    assert port.find_port("openmv") == "COM7"
+    camera.pid = 0x0001  # another project's, under the same vendor number
+    with pytest.raises(sk.DeviceError, match="found 0 boards"):
+        port.find_port("openmv")
     with pytest.raises(sk.DeviceError, match="found 0 boards"):
         port.find_port("micropython-lcd")

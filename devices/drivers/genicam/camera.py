@@ -19,6 +19,7 @@ _FRAME_RATE = ("ResultingFrameRate", "ResultingFrameRateAbs", "AcquisitionResult
 _RATE_MARGIN = 1.01  # the SLM's clock is not the camera's
 _GAIN_TOLERANCE_DB = 1.0
 _STEPPED_BUFFERS = 2
+_READY_S = 1.0
 _TRIES = 3
 
 
@@ -41,6 +42,9 @@ class Transport(Protocol):
 
     def start(self, buffers: int) -> None:
         """Begin to queue frames, in order."""
+
+    def wait_until_ready(self, timeout_s: float) -> None:
+        """A camera ignores a trigger that comes just after its start, or while it reads out."""
 
     def next_frame(self, timeout_s: float) -> tuple[Array, int] | None:
         """A copy of the next whole frame, and its counter. Incomplete ones are passed over, and leave a gap."""
@@ -125,6 +129,7 @@ class GenICamCamera:
     def arm(self, count: int) -> None:
         with faults_of(self._name):
             self._transport.start(count + 1)  # with room for a stray frame, which must be seen
+            self._transport.wait_until_ready(_READY_S)
         self._streaming = True
 
     def fetch(self, timeout_s: float) -> tuple[Array, int] | None:
@@ -150,6 +155,7 @@ class GenICamCamera:
             self.arm(_STEPPED_BUFFERS)
         if self._has_trigger:
             with faults_of(self._name):
+                self._transport.wait_until_ready(_READY_S)
                 self._features.need("TriggerSoftware").execute()
         return self.fetch(timeout_s)
 

@@ -67,6 +67,16 @@ class GenTLTransport:
         self._acquirer.num_buffers = max(buffers, self._acquirer.min_num_buffers)
         self._acquirer.start()
 
+    def wait_until_ready(self, timeout_s: float) -> None:
+        selector = self.node("AcquisitionStatusSelector")
+        status = self.node("AcquisitionStatus")
+        if selector is None or status is None or "FrameTriggerWait" not in selector.symbolics:
+            return
+        selector.value = "FrameTriggerWait"
+        deadline = time.monotonic() + timeout_s
+        while not status.value and time.monotonic() < deadline:
+            time.sleep(_SHORTEST_WAIT_S)
+
     def next_frame(self, timeout_s: float) -> tuple[Array, int] | None:
         deadline = time.monotonic() + timeout_s
         while True:

@@ -21,8 +21,15 @@ class PylonSettings(GenICamKeys):
     """Only this one is searched, since a search for GigE cameras broadcasts. None is USB, or pylon's emulator if the
     environment variable PYLON_CAMEMU has turned that on."""
 
+    @property
+    def searched(self) -> str:
+        return self.transport or ("emulator" if os.environ.get("PYLON_CAMEMU") else "usb")
+
     def open(self) -> GenICamCamera:
-        return GenICamCamera(PylonTransport(self), self)
+        settings = self
+        if self.searched == "emulator" and self.pixel_format is None:  # its deeper test pictures are 8 bits, shifted
+            settings = self.model_copy(update={"pixel_format": "Mono8"})
+        return GenICamCamera(PylonTransport(settings), settings)
 
 
 class _PylonNode:
@@ -72,7 +79,7 @@ def pylon_node(camera: Any, name: str) -> Node | None:
 class PylonTransport:
     def __init__(self, settings: PylonSettings) -> None:
         self._pylon = import_extra("pypylon.pylon", "pylon")
-        transport = settings.transport or ("emulator" if os.environ.get("PYLON_CAMEMU") else "usb")
+        transport = settings.searched
         with faults_of("the pylon camera"):
             self._layer = self._pylon.TlFactory.GetInstance().CreateTl(_LAYERS[transport])
             if self._layer is None:
@@ -89,6 +96,10 @@ class PylonTransport:
     def start(self, buffers: int) -> None:
         self.camera.MaxNumBuffer.SetValue(buffers)
         self.camera.StartGrabbing(self._pylon.GrabStrategy_OneByOne)
+
+    def wait_until_ready(self, timeout_s: float) -> None:
+        if self.camera.CanWaitForFrameTriggerReady():
+            self.camera.WaitForFrameTriggerReady(round(timeout_s * 1e3), self._pylon.TimeoutHandling_Return)
 
     def next_frame(self, timeout_s: float) -> tuple[Array, int] | None:
         deadline = time.monotonic() + timeout_s
