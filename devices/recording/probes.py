@@ -68,7 +68,7 @@ class Schedule:
     @cached_property
     def _probe_turns(self) -> Numbers:
         first_of_pair = self.probed + PAIR * np.arange(len(self.probed))
-        return np.add.outer(first_of_pair, np.arange(PAIR)).ravel()
+        return np.asarray(np.add.outer(first_of_pair, np.arange(PAIR)).ravel())
 
     @cached_property
     def _lowest_row_to_come(self) -> Numbers:

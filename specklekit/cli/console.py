@@ -46,14 +46,14 @@ def _print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes the frames done so far: a bar on a terminal, a line every few seconds in a log."""
+def progress(total: int, unit: str = "frames") -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the number done so far: a bar on a terminal, a line every few seconds in a log."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
     console = Console(stderr=True)
     logged_s = time.monotonic()
-    columns = BarColumn(), MofNCompleteColumn(), "frames,", TimeRemainingColumn(), "remaining"
+    columns = BarColumn(), MofNCompleteColumn(), f"{unit},", TimeRemainingColumn(), "remaining"
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
     bar.add_task("", total=total)
     (task,) = bar.tasks
@@ -63,7 +63,7 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
         bar.update(task.id, completed=done)
         is_due = time.monotonic() - logged_s > _LOG_EVERY_S or done == total
         if is_due and not console.is_terminal:
-            say(f"{done:,} of {total:,} frames, {duration(task.time_remaining or 0)} remaining")
+            say(f"{done:,} of {total:,} {unit}, {duration(task.time_remaining or 0)} remaining")
             logged_s = time.monotonic()
 
     if console.is_terminal:

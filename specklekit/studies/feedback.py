@@ -13,11 +13,9 @@ from specklekit.io.outputs import empty_folder
 from specklekit.io.setup import open_backend
 from specklekit.studies import laser
 from specklekit.studies.feedback_bit import writable_bit
-from specklekit.studies.feedback_memory import Memory, banks, scored
+from specklekit.studies.feedback_memory import Memory
 from specklekit.studies.findings import Findings
 from specklekit.studies.store import Say
-
-__all__ = ["banks", "reproduce_feedback", "scored"]
 
 _MOST_TRIALS = 10_000
 

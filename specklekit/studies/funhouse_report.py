@@ -90,7 +90,7 @@ def _sections(study: Funhouse) -> list[Section]:
 
 
 def _ladder(study: Funhouse) -> Section:
-    table = [("bits per character", "validation", "test", "study, validation", "study, test")]
+    table: list[tuple[str, ...]] = [("bits per character", "validation", "test", "study, validation", "study, test")]
     ours = study.task.ladder()
     for name, theirs in _LADDER.items():
         figures = (ours[name]["val_bpc"], ours[name]["test_bpc"], *theirs)
