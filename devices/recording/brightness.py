@@ -119,7 +119,7 @@ class Clipping:
             return None
         return (
             f"{self.frames:,} frames are saturated in over {CLIPPED_SHARE:.0%} of their pixels, and {self.share:.2%} "
-            "of all values are; shorten exposure_s, or leave it out"
+            "of all values are; a shorter exposure avoids that (exposure_s)"
         )
 
     def count(self, frames: Array) -> None:

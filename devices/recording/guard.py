@@ -35,6 +35,7 @@ PAUSES_S = (0.0, 0.0, 0.1, 0.4, 1.0)
 _WITNESSES = 4
 _OPENING_FRAMES = 16  # what is wrong with a row in all of these is the sensor's nature
 _CLEAN_TRIES = 2  # that a doubtful frame needs, so that a chance run of glitches is not taken for its nature
+_GONE_OUT_BELOW = 0.5  # of one witness's own light. A slow SLM alone can take a third of it
 _LIGHT_TEST_REPEATS = 4
 
 
@@ -175,11 +176,19 @@ class Guard:
         if not self._witness or not among_witnesses:
             return None
         stop = self._compare(self._witness, frames[~is_own])
-        if stop is None and np.any(new.faults[~is_own] == Fault.DARK):
+        if stop is None and self._one_has_gone_out(self._witness, frames[~is_own], new.faults[~is_own]):
             stop = Stop("the light is lost, or comes and goes: see to the laser and the beam's path", Since.FADING)
         if stop:  # a frame that looks sound on a changed bench is not
             figures.faults[doubted] = np.maximum(figures.faults[doubted], Fault.DARK)
         return stop
+
+    def _one_has_gone_out(self, witness: Witness, twice: Array, faults: NDArray[np.int8]) -> bool:
+        """Light that fails in only some of the witnesses' frames leaves their mean power in doubt."""
+        spread_before = np.tile(witness.frames.std(axis=(1, 2)), 2)
+        is_out = twice.std(axis=(1, 2)) < _GONE_OUT_BELOW * spread_before
+        level_before = np.tile(witness.frames.mean(axis=(1, 2)), 2) - self._about.black_level
+        is_out |= twice.mean(axis=(1, 2)) - self._about.black_level < _GONE_OUT_BELOW * level_before
+        return bool(np.any(is_out & (faults == Fault.DARK)))
 
     def _compare(self, witness: Witness, twice: Array) -> Stop | None:
         now = Witness(np.concatenate([witness.patterns] * 2), twice, self._about.modulation)

@@ -1,5 +1,6 @@
 """A recording made of patterns and frames that other software took."""
 
+import logging
 import math
 import os
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from devices.recording.brightness import Clipping
 from devices.recording.layout import Header, lay_out, patterns_crc32, require_room, row_blocks
 from devices.recording.probes import Schedule
 from devices.recording.reader import MAX_ROW_VALUES, Recording
@@ -17,6 +19,8 @@ from optics.backend import Block
 from optics.description import Description, Modulation
 from optics.rows import Array, Rows, as_rows
 from optics.validation import checked_frames
+
+logger = logging.getLogger(__name__)
 
 _MOST_BITS = 16
 
@@ -78,6 +82,7 @@ def write_recording(
     if np.asarray(frames[:1]).dtype.kind == "f":  # such as the mean of several exposures
         about = replace(about, dtype="float32")
     schedule = Schedule(frames.shape[0], interval=0)
+    clipping = Clipping(about)
 
     with new_file(Path(path)) as draft:
         require_room(Path(path), about, schedule)
@@ -85,11 +90,14 @@ def write_recording(
         lay_out(draft, header, patterns)
         with Recording(draft) as recording, Writer(recording) as writer:
             for rows in row_blocks(frames):
-                count = rows.stop - rows.start
-                writer.write(rows.start, Block(checked_frames(frames[rows], count, bench), np.full(count, np.nan)))
+                block = checked_frames(frames[rows], rows.stop - rows.start, bench)
+                clipping.count(block)
+                writer.write(rows.start, Block(block, np.full(len(block), np.nan)))
                 writer.acknowledge(rows.stop)
                 if progress:
                     progress(rows.stop)
+    if clipping.warning:
+        logger.warning("%s: %s", path, clipping.warning)
     return schedule.frames
 
 

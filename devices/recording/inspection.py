@@ -26,6 +26,7 @@ _BRIGHT_QUANTILE = 0.95  # of a group's frames, so that a laser that died early 
 _BEYOND_SCATTER = 7  # standard deviations, which a million frames do not reach by chance
 _MOST_ZONES = 256  # of the SLM, each with a brightness of its own
 _FRAMES_A_ZONE = 6  # with fewer, the fit would explain a dark frame away
+_LEAST_FITTED = 0.25  # of the group's bright frames. Below it, the fit's own error is as large as a fault
 _REFITS = 3
 _MAD_OF_A_STEP = 0.954  # the median step between two independent normal values, in standard deviations
 _DARK_TEST_FRAMES = 16  # light that so many frames together do not show is none
@@ -144,7 +145,9 @@ def _lost_light(run: Recording, survey: _Survey) -> list[Spoiled]:
 
     is_dim = level + CLEARLY * error < _SPOILED_BELOW * _bright_for_its_group(survey.energy[is_lit], level)
     if is_dim.any():
-        is_dim &= _falls_short(level, error, _fitted_level(run, rows, level, np.ones(len(rows), bool)))
+        expected = _fitted_level(run, rows, level, np.ones(len(rows), bool))
+        is_dim &= _falls_short(level, error, expected)
+        is_dim &= expected > _LEAST_FITTED * _bright_for_its_group(survey.energy[is_lit], expected)
     if not is_dim.any():
         return []
     for _ in range(_REFITS):  # the spoiled frames have bent the fit, which hides some of their kind

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
+import numpy as np
 
 from devices.recording.filling import Run
 from devices.recording.layout import Header, lay_out, patterns_crc32, require_room
-from devices.recording.probes import Schedule, shuffled_order, usual_interval
+from devices.recording.probes import Schedule, probe_pattern, shuffled_order, usual_interval
 from devices.recording.reader import Recording
 from devices.recording.resuming import check_same_run, places_to_resume
 from devices.storage import clear_dead_drafts, new_file, require_folder_of
 from optics.backend import Backend
 from optics.bench import Bench
-from optics.exposure import exposure_for
+from optics.exposure import LEAD_IN, exposure_for
 from optics.rows import Rows, as_rows
 from optics.validation import check_pattern_shape
 
@@ -138,14 +139,21 @@ def _create(
     require_room(path, about, Schedule(frames, interval))
     crc32 = patterns_crc32(patterns, about)  # which also refuses bad patterns before any is shown
 
-    exposure_s = exposure_for(bench, patterns)
-    if bench.adjustable:
-        bench.keep_exposure(exposure_s)
+    _settle_exposure(bench, patterns)
     if series is None:
         series = secrets.randbits(_SERIES_BITS)
     schedule = Schedule(frames, interval, shuffled_order(frames, series) if shuffle else None)
     with new_file(path) as draft:
         lay_out(draft, Header(bench.describe(), schedule, series, crc32, on_purpose=not guard), patterns)
+
+
+def _settle_exposure(bench: Bench, patterns: Rows) -> None:
+    """Choose an exposure if there is none yet."""
+    if not bench.adjustable or bench.exposure_s is not None:
+        return
+    bench.keep_exposure(exposure_for(bench, patterns))
+    if bench.describe().medium is None:  # a camera applies it late, and the guard goes by the very first frames
+        bench.acquire(np.stack([probe_pattern(patterns)] * LEAD_IN))
 
 
 def _remove_if_empty(path: Path) -> None:

@@ -11,11 +11,14 @@ from devices.recording.recorder import record
 from readout.scoring import ReadoutName
 from specklekit.checks.views import view
 from specklekit.io.corpus import python_manual
-from specklekit.io.outputs import empty_folder, to_json, write_new
+from specklekit.io.outputs import to_json, write_new
 from specklekit.io.setup import open_backend
 from specklekit.learning.text import TextResult, TextTask
 from specklekit.reports.page import Section, ladder_table, render
 from specklekit.reports.plots import plot_frames, plot_ladder
+from specklekit.studies.folder import results_folder
+
+_FILES = "setup.toml", "gate.h5", ".gate.h5.lock", "text.h5", ".text.h5.lock", "result.json", "report.html"
 
 SETUP = """\
 seed = 0
@@ -51,7 +54,11 @@ class Demo:
 
 def run_demo(out: Path, say: Callable[[str], None]) -> Demo:
     """Fill ``out``, or, if it holds anything, a new folder inside it."""
-    folder = empty_folder(out)
+    with results_folder(out, _FILES) as folder:
+        return _fill(folder, say)
+
+
+def _fill(folder: Path, say: Callable[[str], None]) -> Demo:
     setup = folder / "setup.toml"
     gate_run = folder / "gate.h5"
     text_run = folder / "text.h5"

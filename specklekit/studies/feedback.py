@@ -9,12 +9,12 @@ import numpy as np
 from devices.storage import new_file
 from optics.backend import Backend
 from optics.rows import Array
-from specklekit.io.outputs import empty_folder
 from specklekit.io.setup import open_backend
 from specklekit.studies import laser
 from specklekit.studies.feedback_bit import writable_bit
 from specklekit.studies.feedback_memory import Memory
 from specklekit.studies.findings import Findings
+from specklekit.studies.folder import results_folder
 from specklekit.studies.store import Say
 
 _MOST_TRIALS = 10_000
@@ -32,7 +32,11 @@ def reproduce_feedback(
     """Write the report and ``export.npz`` into a new folder. By default the series is the Santa Fe laser's."""
     if not (1 <= trials <= _MOST_TRIALS and seed >= 0):
         raise ValueError(f"need 1 to {_MOST_TRIALS:,} trials and a seed of 0 or more, not {trials} and {seed}")
-    folder = empty_folder(Path(out))
+    with results_folder(Path(out), ["export.npz", "report.html", "result.json"]) as folder:
+        return _fill(folder, series, backend, trials, seed, say)
+
+
+def _fill(folder: Path, series: Array | None, backend: Backend | None, trials: int, seed: int, say: Say) -> Findings:
     bit_claims, bit_section = writable_bit(seed)
     memory = Memory(seed)
     contest = laser.contest(backend or open_backend(laser.BENCH, seed=seed), series, trials, seed, say)

@@ -1,6 +1,8 @@
 """A run guards itself. The bench here shares no code with the simulator."""
 
 import logging
+import queue
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -146,6 +148,54 @@ def test_a_beam_blocked_between_two_probes_leaves_no_dark_frame(path, traits):
     sk.record(table, patterns, path)
     with sk.Recording(path) as run:
         assert (run.frames[:].std(axis=(1, 2)) > 0.35 * table.light(patterns).std(axis=(1, 2))).all()
+
+
+class TriggeredPair:
+    """The table as a sequence SLM and its triggered camera, in one object."""
+
+    def __init__(self, table):
+        self.table, self.waiting, self.counter = table, queue.Queue(), 0
+        self.slm = SimpleNamespace(shape=(6, 9), levels=2, capacity=200, show=self.show, load=self.load, play=self.play)
+        self.camera = SimpleNamespace(
+            shape=table.frame_shape,
+            bit_depth=12,
+            set_exposure=lambda seconds: seconds,
+            expose=lambda: None,
+            read=lambda: table.acquire(self.images[-1:])[0],
+            arm=lambda count: None,
+            fetch=self.fetch,
+            disarm=lambda: None,
+        )
+
+    def show(self, image):
+        self.images = np.array([image])
+
+    def load(self, images):
+        self.images = np.array(images)
+
+    def play(self, period_s):
+        for frame in self.table.acquire(self.images):
+            self.counter += 1
+            self.waiting.put((frame, self.counter))
+
+    def fetch(self, timeout_s):
+        return None if self.waiting.empty() else self.waiting.get()
+
+
+def test_a_triggered_rig_is_guarded_while_it_plays_ahead(path):
+    def record(table):
+        pair = TriggeredPair(table)
+        camera = {"shape": [16, 32], "exposure_s": 1e-4, "black_level": 20, "trigger": "hardware"}
+        setup = {"slm": {"driver": pair.slm, "shape": [6, 9]}, "camera": {"driver": pair.camera} | camera}
+        with sk.open_backend(setup) as rig:
+            return sk.record(rig, half_lit(3000), path, resume=True)
+
+    glitches, death = during(range(450, 709), "blocked"), during(range(2500, 10**6), "faded")
+    with pytest.raises(sk.DeviceError, match=r"^the light is at 40%"):
+        record(Table(lambda *shown: death(*shown) if shown[1] > 1000 else glitches(*shown)))
+    assert wrong_frames(path, Table()) == []
+    assert 500 < record(Table()) < 1500
+    assert wrong_frames(path, Table()) == []
 
 
 def test_a_slow_fade_is_stopped_and_its_dim_frames_are_taken_back(path):

@@ -18,8 +18,12 @@ from support import bench, random_patterns, setup, small_bench, write_setup
 
 import specklekit as sk
 from devices import storage
+from specklekit.studies.demo import run_demo
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and a limit on the size of files")
+pytestmark = [
+    pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and a limit on the size of files"),
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+]
 PATTERNS = random_patterns(600)
 
 
@@ -38,7 +42,6 @@ def reads_are_right(run, frames, seed):
     return all((run.frames[row] == frames[row]).all() and (run.patterns[row] == PATTERNS[row]).all() for row in rows)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_forked_and_threaded_readers_get_right_rows(path):
     context = multiprocessing.get_context("fork")
     with sk.Recording(path) as run:
@@ -114,7 +117,6 @@ def with_a_full_disk(limit, work):
     return here.recv()
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("name", ["copy.h5", "copy.tif", "copy.npz", "new.h5"])
 def test_a_disk_that_fills_at_any_point_is_one_error_and_leaves_nothing(path, name):
     target = path.with_name(name)
@@ -131,6 +133,11 @@ def test_a_disk_that_fills_at_any_point_is_one_error_and_leaves_nothing(path, na
         error_number, named = with_a_full_disk(limit, work)
         assert error_number in (errno.EFBIG, None)  # NumPy gives no number
         assert (named, names(path.parent)) == (name, before)
+
+
+def test_a_demo_that_fills_the_disk_leaves_no_folder(tmp_path):
+    assert with_a_full_disk(5000, lambda: run_demo(tmp_path / "demo", print)) == (errno.EFBIG, "gate.h5")
+    assert names(tmp_path) == []
 
 
 def start(folder, *arguments, before="true"):
