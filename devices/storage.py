@@ -79,8 +79,7 @@ def new_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
         with _lock_of(draft):
             draft.touch()
             yield draft
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())  # a network disk may say only now that it is full
+            _confirm_written(draft)
             _publish(draft, path, replace)
     except OSError as error:
         if error.filename not in (None, str(draft)):
@@ -103,6 +102,15 @@ def clear_dead_drafts(folder: Path) -> None:
             with _lock_of(draft):
                 pass
             _remove(draft)
+
+
+def _confirm_written(draft: Path) -> None:
+    """NumPy does not notice if the last kilobytes of an array find no room. But then nor does one more byte."""
+    with draft.open("r+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.write(b"\0")
+        file.truncate(size)
+        os.fsync(file.fileno())  # a network disk may say only now that it is full
 
 
 def _publish(draft: Path, path: Path, replace: bool) -> None:

@@ -135,6 +135,15 @@ def test_a_disk_that_fills_at_any_point_is_one_error_and_leaves_nothing(path, na
         assert (named, names(path.parent)) == (name, before)
 
 
+def test_a_small_array_that_numpy_cuts_short_without_a_word_is_not_published(tmp_path):
+    def work():
+        with storage.new_file(tmp_path / "small.npy") as draft, draft.open("wb") as file:
+            np.save(file, np.zeros(200))
+
+    assert with_a_full_disk(1024, work)[1] == "small.npy"
+    assert names(tmp_path) == []
+
+
 def test_a_demo_that_fills_the_disk_leaves_no_folder(tmp_path):
     assert with_a_full_disk(5000, lambda: run_demo(tmp_path / "demo", print)) == (errno.EFBIG, "gate.h5")
     assert names(tmp_path) == []
