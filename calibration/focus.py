@@ -167,7 +167,9 @@ def _bench_now(shots: Shots, matrix: MatrixReport) -> tuple[float, tuple[str, ..
     predicted = matrix.predict(patterns).reshape(_FRAMES, -1)
     have_rows = np.asarray(matrix.matrix.any(axis=1))
     trial = Trial(light - matrix.background, predicted - matrix.background).of_pixels(have_rows)
-    brightness = float(np.median(trial.light.sum(axis=2)) / np.median(trial.predicted.sum(axis=1)))
+    expected = trial.predicted.sum(axis=1)
+    brighter = expected >= np.median(expected)
+    brightness = float(np.median(trial.light.sum(axis=2)[:, brighter] / expected[brighter]))
     if brightness < 0.1:
         evidence = f"the bench has {max(brightness, 0):.0%} of the light that it had when the matrix was measured"
         return brightness, (cause(causes.TOO_DIM, evidence, "check the laser"),)

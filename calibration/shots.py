@@ -14,7 +14,7 @@ Progress = Callable[[str], object]
 
 _MOST_CLIPPED = 0.01  # of the values. Clipping that many takes 5 % from a speckle's standard deviation
 _FAR_OUT = 4  # times the usual misfit. Summed over many pixels, noise alone stays well within this
-_MATTERS = 0.02  # of a frame's own variance. Laser flicker of 5 % does less
+_MATTERS = 0.1  # of the frames' variance. A torn frame does ten times that, and a laser's flicker far less
 _MOST_BAD = 0.1  # of the frames. If more do not fit, the fault is not theirs
 
 

@@ -11,7 +11,7 @@ from calibration import causes
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.estimate import Estimate, fields
 from calibration.matrix.report import ROW_PHASE, ROW_PHASE_AND_CONJUGATION, MatrixReport
-from calibration.matrix.unseen import Trial, count_modes, if_few, mixes, mostly_noise, predicts
+from calibration.matrix.unseen import NEARLY_PERFECT, Trial, count_modes, if_few, mixes, mostly_noise, predicts
 from calibration.matrix.verdict import BEYOND_ANY_METHOD, POOR_PREDICTION, Evidence, judge
 from calibration.report import NotApplicable
 from calibration.retrieval import dense, live
@@ -119,16 +119,24 @@ def _retrieval_may_help(stepped: MatrixReport, about: Description) -> bool:
     """Stepping is noisy wherever its reference is dark, and in room light. Retrieval is not, at thrice the frames."""
     if not _fits(about, live.FRAMES_PER_SEGMENT):
         return False
-    if stepped.passed:  # where segments hardly mix, a few rows may have had no reference at all
-        return stepped.prediction < _EXACT and not mixes(stepped.matrix) and stepped.condition_number is None
+    if stepped.passed:
+        return stepped.prediction < _EXACT and _spectrum_in_doubt(stepped, about)
     name = causes.name_of(stepped.causes[0])
     if name in BEYOND_ANY_METHOD or mostly_noise(stepped.prediction_limit):
         return False
     if name == causes.GREY_TABLE and stepped.rank is not None:
         return False
-    is_speckle = stepped.modes is not None
-    far_off = is_speckle and stepped.prediction < _FAR_OFF and name not in (POOR_PREDICTION, causes.TOO_DIM)
+    far_off = mixes(stepped.matrix) and stepped.prediction < _FAR_OFF and name not in (POOR_PREDICTION, causes.TOO_DIM)
     return not far_off
+
+
+def _spectrum_in_doubt(stepped: MatrixReport, about: Description) -> bool:
+    """A few rows without a reference hardly lower the prediction, but they can hide a direction."""
+    if not mixes(stepped.matrix):
+        return stepped.condition_number is None
+    tall = about.pixels >= 2 * about.segments  # a square matrix has small singular values of its own
+    noisy = stepped.prediction < NEARLY_PERFECT * (stepped.prediction_limit or 1)
+    return tall and noisy and stepped.rank != about.segments
 
 
 def _likeness(bench: Bench, patterns: Array, before: Array, after: Array) -> Likeness:
@@ -140,11 +148,11 @@ def _likeness(bench: Bench, patterns: Array, before: Array, after: Array) -> Lik
 
 
 def typical_patterns(bench: Bench, levels: int | None, count: int) -> Array:
-    """Half-lit patterns, or random phases on the SLM's own levels."""
+    """Segments lit by the toss of a coin, or random phases on the SLM's own levels."""
+    if bench.modulation != "phase":
+        return np.asarray(np.random.default_rng(1).random((count, *bench.input_shape)) < 0.5, np.uint8)
     patterns = random_patterns(bench, count, seed=1)
-    if bench.modulation == "phase" and levels:
-        return np.asarray(np.floor(patterns / math.tau * levels) * (math.tau / levels), np.float32)
-    return patterns
+    return np.asarray(np.floor(patterns / math.tau * levels) * (math.tau / levels), np.float32) if levels else patterns
 
 
 def _from_recording(bench: Bench, run: StoredRun, diagnosis: Diagnosis, progress: Progress) -> MatrixReport:

@@ -22,7 +22,9 @@ _STANDS_OUT = 30  # times the usual pixel's squared error
 _FEW_PIXELS = 0.05  # if more than this share stand out, the fault is not theirs
 _MIXING = 0.25  # of the segments reach a pixel. A Gaussian medium has a half, by the participation ratio
 _MIXING_PIXELS = 256  # that are looked at
-_FEWEST_FOR_CONTRAST = 64  # pixels
+_FEWEST_FOR_CONTRAST = 200  # pixels. The envelope's six parameters take too much of the contrast from fewer
+_STRETCHES = 12
+_MOST_MODES_ERROR = 0.1  # relative standard error
 _ENVELOPE_STEPS = 8
 
 
@@ -138,9 +140,19 @@ def count_modes(trial: Trial, background: Array, good_pixels: Array) -> float | 
     if not mean_picture.any():
         return None
     envelope = envelope_of(mean_picture, good_pixels)
-    smooth = np.dot(first.sum(axis=1), last.sum(axis=1)) * np.square(envelope).sum() / envelope.sum() ** 2
-    contrast_squared = np.vdot(first, last) / smooth - 1 if smooth > 0 else 0.0
-    return float(1 / contrast_squared) if contrast_squared > 0 else None
+    totals = np.dot(first.sum(axis=1), last.sum(axis=1))
+    if totals <= 0:
+        return None
+    seen = np.einsum("fp,fp->p", first, last)
+    smooth = totals * np.square(envelope / envelope.sum())
+    contrast_squared = seen.sum() / smooth.sum() - 1
+
+    # Neighbours share their grains, so the error comes from the scatter between whole stretches of the frame.
+    light = first.sum(axis=0) / first.sum()
+    linearised = seen - smooth * (1 + contrast_squared) * (2 * light * envelope.sum() / envelope - 1)
+    stretches = [stretch.sum() for stretch in np.array_split(linearised, _STRETCHES)]
+    error = np.std(stretches, ddof=1) * math.sqrt(_STRETCHES) / smooth.sum()
+    return float(1 / contrast_squared) if error < _MOST_MODES_ERROR * contrast_squared else None
 
 
 def envelope_of(picture: Array, good_pixels: Array) -> Array:
