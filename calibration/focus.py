@@ -13,7 +13,7 @@ from calibration.estimate import fields, power
 from calibration.matrix import MatrixReport
 from calibration.matrix.focusing import Targets
 from calibration.matrix.measure import typical_patterns
-from calibration.matrix.unseen import Trial, envelope_of
+from calibration.matrix.unseen import Trial
 from calibration.report import NotApplicable, Report
 from calibration.shots import Shots
 from optics.backend import Backend
@@ -22,6 +22,8 @@ from optics.rows import Array
 
 _FRAMES = 16  # of the focus, and of random patterns in each of two passes
 _AROUND = 4  # pixels each way, over which the mean light is taken
+_DARK = 0.1  # of the nearest pixels' light: dimmer rows are mostly noise
+_FEWEST_FOR_HALO = 15  # pixels, for six parameters
 _FILLS = 0.6, 0.2, 0.05  # of the range of counts, for the brightest focus. A noisy row promises less than it gives
 _STILL_HOLDS = 0.9  # of the matrix's own prediction, as a share of what the noise allows
 _LEAST_OF_THEORY = 0.5
@@ -217,25 +219,32 @@ def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light:
     static = matrix.reference[targets.numbers] / own_direction
     own = np.sqrt((light - background - static.imag**2).clip(0)) - static.real  # solves |own + static|² = light
 
-    usual = _usual_light(matrix, targets.numbers)
+    usual = np.array([_usual_light(matrix, number) for number in targets.numbers])
     if matrix.modulation != "phase":
         return np.asarray(own**2 / (usual * max(float(pattern.mean()), 1 / pattern.size)))
     # A phase SLM is never dark, so light that does not interfere cannot be told from its own, and counts as such.
     return np.asarray((own**2 + background) / (usual + background))
 
 
-def _usual_light(matrix: MatrixReport, numbers: Array) -> Array:
-    """What pixels near each of these get from all segments at random phases, with the halo's slope allowed for."""
-    powers = np.square(np.linalg.norm(matrix.matrix, axis=1)).reshape(matrix.frame_shape)
-    good = powers > 0
-    halo = np.ones(matrix.frame_shape)
-    halo[good] = envelope_of(powers[good], good)
+def _usual_light(matrix: MatrixReport, number: int) -> float:
+    """What a pixel in this place gets from all segments at random phases, as its neighbours' rows tell.
 
-    usual = []
-    for down, across in zip(*np.unravel_index(numbers, matrix.frame_shape), strict=True):
-        near = np.s_[max(0, down - _AROUND) : down + _AROUND + 1, max(0, across - _AROUND) : across + _AROUND + 1]
-        usual.append(halo[down, across] * np.median((powers[near] / halo[near])[good[near]]))
-    return np.array(usual)
+    Under a halo the neighbours are dimmer or brighter, so a Gaussian is fitted to them and read off at the place.
+    """
+    place = np.array(np.unravel_index(number, matrix.frame_shape))[:, None]
+    offsets = np.indices((2 * _AROUND + 1,) * 2).reshape(2, -1) - _AROUND
+    inside = ((place + offsets >= 0) & (place + offsets < np.array(matrix.frame_shape)[:, None])).all(axis=0)
+    offsets = offsets[:, inside]
+    powers = power(matrix.matrix[np.ravel_multi_index(tuple(place + offsets), matrix.frame_shape)]).sum(axis=1)
+
+    nearest = np.abs(offsets).max(axis=0) <= 1
+    lit = powers > _DARK * np.median(powers[nearest & (powers > 0)])
+    down, across = offsets[:, lit]
+    logs = np.log(powers[lit])
+    terms = np.stack([down, across, down**2, down * across, across**2], axis=1)
+    centred = terms - terms.mean(axis=0)
+    slopes = np.linalg.lstsq(centred, logs - logs.mean())[0] if len(logs) >= _FEWEST_FOR_HALO else np.zeros(5)
+    return float(np.exp(np.median(logs - terms @ slopes)))
 
 
 def _weak_focus(matrix: MatrixReport, measured: float, expected: float, theory: float) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from optics.rows import Array, blocks
 GUARD = 1.1  # two draws of the same noise differ by far less in their largest singular value
 
 _FLOAT32_FLOOR = 4 * float(np.finfo(np.float32).eps)  # of the largest singular value
-_MOST_ERROR_POWER = 0.1  # of the smallest singular value squared, which it then lifts by 5 %
+_MOST_ERROR_POWER = 0.05  # of the smallest singular value squared: it lifts that by 2.5 %, and chance as much again
 _SMALL = 1000  # rows or columns, under which every singular value costs no more than the largest alone
 
 

@@ -11,8 +11,8 @@ from calibration import causes
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.estimate import Estimate, fields
 from calibration.matrix.report import ROW_PHASE, ROW_PHASE_AND_CONJUGATION, MatrixReport
-from calibration.matrix.unseen import NEARLY_PERFECT, Trial, count_modes, if_few, mixes, mostly_noise, predicts
-from calibration.matrix.verdict import BEYOND_ANY_METHOD, POOR_PREDICTION, Evidence, judge
+from calibration.matrix.unseen import Trial, count_modes, if_few, mixes, mostly_noise, predicts
+from calibration.matrix.verdict import BEYOND_ANY_METHOD, MIXED_LIGHT, POOR_PREDICTION, Evidence, judge
 from calibration.report import NotApplicable
 from calibration.retrieval import dense, live
 from calibration.shots import Progress, Shots, unheard
@@ -36,7 +36,9 @@ _WITNESSES = 16  # of those are also shown before the measurement, to tell drift
 _RECORDED_PER_SEGMENT = 32  # frames of a recording that are used. More would only cost time
 _FEWEST_RECORDED = 2048
 _OFTEN_CLIPPED = 0.05  # of a pixel's frames
+_MUCH_BACKGROUND = 0.2  # of the mean light
 _FAR_OFF = 0.6  # a stepped prediction as low as that of two equal modes
+_LITTLE_ERROR = 0.995  # of the prediction that the noise allows: too little to hide a direction
 _EXACT = 0.9999  # a noiseless bench that is predicted this well has nothing left to diagnose
 
 
@@ -135,7 +137,7 @@ def _spectrum_in_doubt(stepped: MatrixReport, about: Description) -> bool:
     if not mixes(stepped.matrix):
         return stepped.condition_number is None
     tall = about.pixels >= 2 * about.segments  # a square matrix has small singular values of its own
-    noisy = stepped.prediction < NEARLY_PERFECT * (stepped.prediction_limit or 1)
+    noisy = stepped.prediction < _LITTLE_ERROR * (stepped.prediction_limit or 1)
     return tall and noisy and stepped.rank != about.segments
 
 
@@ -184,6 +186,8 @@ def _report(
 
     evidence = Evidence(shots, about, estimate, trial, left_out, modes, mixing, likeness)
     verdict = judge(evidence, diagnosis) if diagnosis else ()
+    if verdict and causes.name_of(verdict[0]) not in MIXED_LIGHT:  # other flaws change the contrast, too
+        modes = None
     logger.info("The matrix predicts unseen patterns with a correlation of %.4f", trial.prediction)
     return MatrixReport(
         method=estimate.method,
@@ -202,7 +206,7 @@ def _report(
         error=_honest_error(estimate, 1 if mostly_noise(trial.limit) else 1 - trial.achieved),
         ceiling=diagnosis.ceiling if diagnosis else None,
         causes=verdict,
-        notes=_notes(shots, left_out, modes, diagnosis),
+        notes=_notes(evidence, modes),
     )
 
 
@@ -236,12 +240,14 @@ def _honest_error(estimate: Estimate, unexplained: float) -> Array:
     return np.asarray(estimate.error * (shown / claimed if shown > claimed > 0 else 1.0), np.float32)
 
 
-def _notes(shots: Shots, left_out: Array, modes: float | None, diagnosis: Diagnosis | None) -> tuple[str, ...]:
+def _notes(seen: Evidence, modes: float | None) -> tuple[str, ...]:
     notes = []
-    if left_out.any():
-        notes.append(f"bad pixels were left out, and their rows are zero: {np.count_nonzero(left_out):,}")
-    if shots.bad_frames:
-        notes.append(f"bad frames were taken again or left out: {shots.bad_frames:,}")
+    if seen.left_out.any():
+        notes.append(f"bad pixels were left out, and their rows are zero: {np.count_nonzero(seen.left_out):,}")
+    if seen.shots.bad_frames:
+        notes.append(f"bad frames were taken again or left out: {seen.shots.bad_frames:,}")
     if modes is None:
-        notes.append("no number of modes: the frames are too noisy, too small, or not fully mixed speckle")
+        notes.append("no number of modes: the frames are too flawed, too small, or not fully mixed speckle")
+    elif (stray := float(np.median(seen.estimate.background) / seen.trial.predicted.mean())) > _MUCH_BACKGROUND:
+        notes.append(f"{stray:.0%} of the light does not interfere: room light, or a laser that is partly incoherent")
     return tuple(notes)

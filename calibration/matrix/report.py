@@ -183,6 +183,7 @@ class MatrixReport(Report):
         return bool(noticeable.any()) and not mixes(self.matrix)
 
     def _rank_holds(self, spectrum: MatrixSpectrum) -> bool:
-        """Dim light only adds to the error, against which the rank is counted. So do slightly wrong phases."""
+        """Dim light and slightly wrong phases only add error, so a full rank is true. So is none, in the dark."""
         first = name_of(self.causes[0])
-        return first == TOO_DIM or (first == GREY_TABLE and spectrum.rank == spectrum.full_rank)
+        full = spectrum.rank == spectrum.full_rank
+        return (first == TOO_DIM and (spectrum.rank or 0) <= 1) or (first in (TOO_DIM, GREY_TABLE) and full)

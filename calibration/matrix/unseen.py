@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from calibration.envelope import find_halo
 from calibration.estimate import power
 from calibration.shots import misfits
 from optics.rows import Array
@@ -22,10 +23,9 @@ _STANDS_OUT = 30  # times the usual pixel's squared error
 _FEW_PIXELS = 0.05  # if more than this share stand out, the fault is not theirs
 _MIXING = 0.25  # of the segments reach a pixel. A Gaussian medium has a half, by the participation ratio
 _MIXING_PIXELS = 256  # that are looked at
-_FEWEST_FOR_CONTRAST = 200  # pixels. The envelope's six parameters take too much of the contrast from fewer
+_FEWEST_FOR_CONTRAST = 200  # pixels
 _STRETCHES = 12
 _MOST_MODES_ERROR = 0.1  # relative standard error
-_ENVELOPE_STEPS = 8
 
 
 def predicts(prediction: float, limit: float | None) -> bool:
@@ -129,41 +129,29 @@ def mixes(matrix: Array) -> bool:
 
 
 def count_modes(trial: Trial, background: Array, good_pixels: Array) -> float | None:
-    """1 / contrast². ``good_pixels`` has the frame's shape. The product of two passes holds no noise."""
+    """1 / contrast², if that is known to a tenth. ``good_pixels`` has the frame's shape."""
     if np.count_nonzero(good_pixels) < _FEWEST_FOR_CONTRAST:
         return None
     # A background is room light only if the rest is explained. Otherwise the fit has put other modes there.
     room_light = background[good_pixels.ravel()] if trial.achieved >= NEARLY_PERFECT else 0
-    first = np.subtract(trial.light[0], room_light, dtype=float)
-    last = np.subtract(trial.light[-1], room_light, dtype=float)
-    mean_picture = first.mean(axis=0).clip(0)
-    if not mean_picture.any():
+    frames = np.zeros((*trial.light.shape[:2], *good_pixels.shape), np.float32)
+    frames[:, :, good_pixels] = trial.light - room_light
+    halo = find_halo(frames[0], good_pixels)
+    first, last = (light[:, halo.lit] / halo.profile[halo.lit].astype(float) for light in (frames[0], frames[-1]))
+    if first.shape[1] < _FEWEST_FOR_CONTRAST // 2:
         return None
-    envelope = envelope_of(mean_picture, good_pixels)
-    totals = np.dot(first.sum(axis=1), last.sum(axis=1))
-    if totals <= 0:
+
+    # The product of two passes holds no noise.
+    first_means = first.mean(axis=1, keepdims=True)
+    last_means = last.mean(axis=1, keepdims=True)
+    mean_squared = float(np.vdot(first_means, last_means))
+    if mean_squared <= 0:
         return None
-    seen = np.einsum("fp,fp->p", first, last)
-    smooth = totals * np.square(envelope / envelope.sum())
-    contrast_squared = seen.sum() / smooth.sum() - 1
+    by_pixel = np.einsum("fp,fp->p", first - first_means, last - last_means) / mean_squared
+    contrast_squared = float(by_pixel.mean()) + halo.absorbed
 
     # Neighbours share their grains, so the error comes from the scatter between whole stretches of the frame.
-    light = first.sum(axis=0) / first.sum()
-    linearised = seen - smooth * (1 + contrast_squared) * (2 * light * envelope.sum() / envelope - 1)
-    stretches = [stretch.sum() for stretch in np.array_split(linearised, _STRETCHES)]
-    error = np.std(stretches, ddof=1) * math.sqrt(_STRETCHES) / smooth.sum()
-    return float(1 / contrast_squared) if error < _MOST_MODES_ERROR * contrast_squared else None
-
-
-def envelope_of(picture: Array, good_pixels: Array) -> Array:
-    """The Gaussian spot of mean 1 that fits the good pixels' values. In a Poisson regression dark ones count little."""
-    down, across = (place / size - 0.5 for place, size in zip(np.nonzero(good_pixels), good_pixels.shape, strict=True))
-    terms = np.stack([np.ones(len(down)), down, across, down**2, down * across, across**2])
-    picture = picture / picture.mean()
-    envelope = (picture + 1) / 2
-    for _ in range(_ENVELOPE_STEPS):
-        weighted = terms * envelope
-        target = np.log(envelope) + picture / envelope - 1
-        coefficients = np.linalg.lstsq(weighted @ terms.T, weighted @ target)[0]
-        envelope = np.exp((coefficients @ terms).clip(-20, 20))
-    return np.asarray(envelope)
+    brightness = (first * last_means).sum(axis=0) / mean_squared
+    influence = by_pixel - 2 * contrast_squared * brightness
+    error = np.std([stretch.mean() for stretch in np.array_split(influence, _STRETCHES)]) / math.sqrt(_STRETCHES - 1)
+    return 1 / contrast_squared if error < _MOST_MODES_ERROR * contrast_squared else None

@@ -13,6 +13,7 @@ from calibration.greys.spot_check import CROSSTALK, wrong_phases
 from calibration.matrix.unseen import NEARLY_PERFECT, Trial, mostly_noise, predicts
 from calibration.shots import Shots
 from optics.description import Description
+from optics.exposure import black_level_remedy
 from optics.patterns import level_index
 from optics.rows import Array
 from optics.witness import Likeness
@@ -31,11 +32,13 @@ _BREAK_THE_MODEL = (
     causes.BLACK_LEVEL,
 )
 BEYOND_ANY_METHOD = (*_BREAK_THE_MODEL, causes.SATURATED, CROSSTALK)
-_MIXED_LIGHT = causes.INCOHERENT, causes.SEVERAL_MODES, causes.SMALL_GRAINS
+MIXED_LIGHT = causes.INCOHERENT, causes.SEVERAL_MODES, causes.SMALL_GRAINS
 _NO_SIGNAL = causes.TOO_DIM, causes.NO_MODULATION, causes.GREY_TABLE
 
 _PHASES_ARE_RIGHT = 0.998  # of the prediction that the noise allows. A stroke that is 3 % off already costs more
 _MOST_MODES = 1.2
+_MOST_MODES_IF_PREDICTED = 1.5  # the figure's error must not fail a matrix that is nearly perfect
+_BLACK_ERRORS = -0.15, 0.03  # stated less true, over the mean light. Too low a one is fitted as background
 _NEIGHBOURS_OF_SMALL_GRAINS = 0.04, 0.45  # their correlation, for grains of about a half to two pixels
 _MOST_POWER_CHANGE = 0.1  # during the measurement. It scales the columns by half of that
 _STILL_MEDIUM = 0.95  # likeness of the first frames and the last
@@ -66,27 +69,31 @@ def judge(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     # Clipping, a curve or a lag spoils every test after it, so nothing more is said.
     clipped = seen.shots.saturation(seen.left_out | diagnosis.bad_pixels.ravel())
     if broken := clipped + diagnosis.among(*_BREAK_THE_MODEL) + _fading(seen):
-        bent = causes.name_of(broken[0]) == causes.NOT_LINEAR  # which crosstalk between phases looks like, too
+        # Crosstalk between phases looks like a bent camera, too.
+        bent = causes.name_of(broken[0]) == causes.NOT_LINEAR and not mostly_noise(trial.limit)
         return (causes.named(_wrong_phases(seen), CROSSTALK) if bent else ()) or broken
     if trial.achieved < _PHASES_ARE_RIGHT and (wrong := _wrong_phases(seen)):
         return wrong
     if not predicts(trial.prediction, trial.limit):
         return _why_not_predicted(seen, diagnosis)
 
-    # Room light lowers the contrast too, but it is predicted.
-    if trial.achieved < NEARLY_PERFECT and (several := _several_modes(seen, diagnosis)):
-        return several
-    return _incoherent(seen, diagnosis) or _wrong_amplitudes(seen)
+    most_modes = _MOST_MODES if trial.achieved < NEARLY_PERFECT else _MOST_MODES_IF_PREDICTED
+    return (
+        _several_modes(seen, diagnosis, most_modes)
+        or _incoherent(seen, diagnosis)
+        or _wrong_black(seen, diagnosis)
+        or _wrong_amplitudes(seen)
+    )
 
 
 def _why_not_predicted(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     found = (
-        diagnosis.among(*_NO_SIGNAL, *_MIXED_LIGHT)
+        diagnosis.among(*_NO_SIGNAL, *MIXED_LIGHT)
         or _drift(seen)
         or _several_modes(seen, diagnosis)
         or diagnosis.explain(causes.DRIFT, causes.UNSTEADY, causes.LAG, causes.NOT_LINEAR)
         or _too_noisy(seen, diagnosis)
-        or diagnosis.explain(*_MIXED_LIGHT)
+        or diagnosis.explain(*MIXED_LIGHT)
     )
     evidence = f"unseen patterns correlate at only {seen.trial.prediction:.2f} with what the matrix expects"
     remedy = "run `specklekit doctor`, and try larger segments"
@@ -109,8 +116,8 @@ def _drift(seen: Evidence) -> tuple[str, ...]:
     return (cause(causes.DRIFT, evidence, "enclose the bench and let it settle, or use fewer segments"),)
 
 
-def _several_modes(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
-    if seen.modes is None or seen.modes <= _MOST_MODES:
+def _several_modes(seen: Evidence, diagnosis: Diagnosis, most: float = _MOST_MODES) -> tuple[str, ...]:
+    if seen.modes is None or seen.modes <= most:
         return ()
     evidence = f"about {seen.modes:.1f} speckle patterns add in intensity, and one matrix cannot predict them"
     name, remedy = causes.SEVERAL_MODES, "put a polariser before the camera, and use a narrow-line laser"
@@ -162,6 +169,18 @@ def _incoherent(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
         return ()
     quarter_lit = np.random.default_rng(4).random((_OTHER_PATTERNS, seen.about.segments)) < 0.25
     return found if _unexplained_beyond_usual(seen, quarter_lit) > _MOST_UNEXPLAINED else ()
+
+
+def _wrong_black(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
+    """A correlation does not notice an offset, but the rows' sizes and every enhancement do."""
+    if diagnosis.black_level is None or not black_level_remedy(seen.about, diagnosis.black_level):
+        return ()
+    error = seen.about.black_level - diagnosis.black_level
+    least, most = np.multiply(_BLACK_ERRORS, float(seen.trial.light.mean()) + error)
+    if least < error < most:
+        return ()
+    evidence = f"the camera reads {diagnosis.black_level:.1f} counts with no light, not {seen.about.black_level:g}"
+    return (cause(causes.BLACK_LEVEL, evidence, f"set camera.black_level = {max(diagnosis.black_level, 0):.1f}"),)
 
 
 def _wrong_phases(seen: Evidence) -> tuple[str, ...]:

@@ -106,7 +106,8 @@ def bad_frames(design: Design, frames: Array, black_level: float) -> Array:
     pilots = _Pixels.of(frames.take(spread(np.arange(frames.shape[1]), _PILOT_PIXELS), axis=1), black_level)
     everyone = np.arange(pilots.frames.shape[1])
     fit = _fit_blocks(design, pilots, everyone, 0, unheard)
-    fitting = fit.misfit <= _STUCK * np.median(fit.misfit)  # not the bad pixels, nor those in a wrong minimum
+    # Not the few bad pixels, nor those in a wrong minimum. A torn frame spoils many, and those must stay.
+    fitting = fit.misfit <= _STUCK * np.quantile(fit.misfit, 0.9)
     light = pilots.light(everyone)
     residuals = light - power(design.fields(fit.points)) - fit.background
     return misfits(residuals[:, fitting], float(light[:, fitting].var(axis=0).mean()))

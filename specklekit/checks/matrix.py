@@ -8,7 +8,8 @@ from specklekit.reports.page import Table
 
 
 def _measure(inspection: Inspection) -> MatrixReport:
-    return measure_matrix(inspection.bench, progress=inspection.progress)
+    diagnosis = inspection.diagnosis if inspection.reports else None  # alone, it diagnoses at its own exposure
+    return measure_matrix(inspection.bench, diagnosis=diagnosis, progress=inspection.progress)
 
 
 def _table(report: MatrixReport) -> Table:

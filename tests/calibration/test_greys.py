@@ -7,7 +7,6 @@ from flawed_bench import AdjustableBench, FlawedBench, rig_setup
 from support import bench, setup, write_setup
 
 import specklekit as sk
-from calibration.greys.measure import measure_greys
 from calibration.report import NotApplicable
 
 SLM = {"shape": [8, 8], "modulation": "phase"}
@@ -29,7 +28,7 @@ def test_the_table_is_right_and_then_the_matrix_passes_and_the_focus_reaches_the
     true = 2 * np.pi * stroke * (share + bend * share * (1 - share))
     assert sk.measure_matrix(bench(slm=slm, camera=CAMERA)).causes[0].startswith("grey table")
 
-    report = measure_greys(bench(slm=slm, camera=CAMERA))
+    report = sk.measure_greys(bench(slm=slm, camera=CAMERA))
     assert (report.causes, report.notes) == ((), ())
     assert report.stroke_turns == pytest.approx(stroke, abs=0.01)
     assert np.std(report.phases_rad - true) < 0.005
@@ -51,7 +50,7 @@ def test_the_table_is_right_and_then_the_matrix_passes_and_the_focus_reaches_the
     ],
 )
 def test_the_curve_holds_on_a_flawed_bench(flaws):
-    report = measure_greys(FlawedBench(**SHAPES, stroke=1.7, **flaws))
+    report = sk.measure_greys(FlawedBench(**SHAPES, stroke=1.7, **flaws))
     assert report.causes == ()
     assert np.std(report.phases_rad - 2 * np.pi * 1.7 * np.arange(256) / 256) < 0.02
     assert report.unmodulated == pytest.approx(0.2 if "zero_order" in flaws else 0, abs=0.025)
@@ -73,7 +72,7 @@ def test_a_rig_gives_the_raw_greys_of_its_own_panel(levels_per_turn, keys, lengt
         panel.levels_per_turn = levels_per_turn
     with sk.open_backend(content) as rig:
         before = sk.describe(rig)
-        table = measure_greys(rig).grey_table
+        table = sk.measure_greys(rig).grey_table
         assert sk.describe(rig) == before
     assert len(table) == length
     assert table_error_rad(table, true) < 0.01
@@ -94,13 +93,13 @@ def test_a_rig_gives_the_raw_greys_of_its_own_panel(levels_per_turn, keys, lengt
     ],
 )
 def test_no_table_comes_from_a_bench_that_cannot_give_one(flaws, name):
-    report = measure_greys(AdjustableBench(**SHAPES, **flaws))
+    report = sk.measure_greys(AdjustableBench(**SHAPES, **flaws))
     assert (report.causes[0].split(":")[0], report.grey_table, report.stroke_turns) == (name, None, None)
 
 
 def test_too_short_a_stroke_fails_with_a_remedy_that_helps():
     slm = SLM | {"stroke_turns": 0.6}
-    report = measure_greys(bench(slm=slm, camera=CAMERA))
+    report = sk.measure_greys(bench(slm=slm, camera=CAMERA))
     assert report.causes[0].startswith("grey table: the panel spans only 0.60 turns")
     remedy = tomllib.loads(report.causes[0].rpartition("slm.")[2])
     assert sk.measure_matrix(bench(slm=slm | remedy, camera=CAMERA)).passed
@@ -108,7 +107,7 @@ def test_too_short_a_stroke_fails_with_a_remedy_that_helps():
 
 def test_only_a_phase_slm_has_a_curve():
     with pytest.raises(NotApplicable, match="phase SLM"):
-        measure_greys(bench())
+        sk.measure_greys(bench())
 
 
 def test_the_command_prints_a_table_that_the_setup_takes(cli, tmp_path):

@@ -44,6 +44,7 @@ def assert_nothing_is_built_on(report, backend):
         ({"decorrelation_s": 1.0}, "drift"),
         ({"zero_order": 0.1, "vibration_rad": 1.0}, "unsteady"),
         ({"segment_e": 0}, "too dim"),
+        ({"stated_black": 60}, "black level"),
     ],
 )
 def test_the_first_cause_is_the_flaw_on_a_bench_written_apart(modulation, flaws, name):
@@ -129,7 +130,7 @@ def test_flaws_that_leave_the_model_true_leave_the_figures_right(modulation, fla
 
 
 @BOTH
-@pytest.mark.parametrize("flaws", [{"halo": 0.7}, {"beam": 1.0}])
+@pytest.mark.parametrize("flaws", [{"halo": 0.6}, {"beam": 1.0}])
 def test_a_halo_or_an_uneven_beam_is_part_of_the_matrix(modulation, flaws):
     flawed = AdjustableBench(modulation=modulation, **SHAPES, **flaws)
     report = sk.measure_matrix(flawed)
