@@ -23,6 +23,14 @@ class Estimate(NamedTuple):
     conjugation_open: bool = False
     """Only real fields were shown, which cannot tell a row from its conjugate."""
 
+    def of_pixels(self, pixels: slice) -> "Estimate":
+        return self._replace(
+            matrix=self.matrix[pixels],
+            reference=self.reference[pixels],
+            background=self.background[pixels],
+            error=self.error[pixels],
+        )
+
     def predict(self, shown: Array) -> Array:
         """The counts above black for these fields on the SLM, (n, pixels)."""
         field = shown @ self.matrix.T + self.reference

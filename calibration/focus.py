@@ -26,6 +26,9 @@ _DARK = 0.1  # of the nearest pixels' light: dimmer rows are mostly noise
 _FEWEST_FOR_HALO = 15  # pixels, for six parameters
 _FILLS = 0.6, 0.2, 0.05  # of the range of counts, for the brightest focus. A noisy row promises less than it gives
 _STILL_HOLDS = 0.9  # of the matrix's own prediction, as a share of what the noise allows
+_LEAST_BRIGHTNESS = 0.1  # of the light that the matrix was measured with
+_EXPOSURE_TOLERANCE = 0.1  # within this, the stated ratio of two exposures is better than a measured one
+_CLEAR_SWING = 2  # counts, rms: rounding and noise bend a smaller one
 _LEAST_OF_THEORY = 0.5
 _LEAST_OF_EXPECTED = 0.7
 _EVEN_BEAM = 0.75  # of the enhancement that an even beam would give
@@ -110,23 +113,37 @@ def measure_focus(
             raise ValueError(f"the pixel {place} is bad, and was left out of the matrix: choose another")
 
     ceiling = matrix.ceiling or bench.describe().saturation
-    brightness, stale = _bench_now(Shots(bench, matrix.exposure_s, ceiling), matrix)
+    shots = Shots(bench, matrix.exposure_s, ceiling)
+    usual = _random_trial(shots, matrix)
+    brightness, stale = _bench_now(usual, matrix)
     if stale:
         return dataclasses.replace(planned, causes=stale, notes=("no focus: the matrix no longer holds",))
 
     pattern = matrix.focus(pixel, weights)
-    light, frame, clipped = _show(Shots(bench, matrix.exposure_s, ceiling), matrix, pattern, targets, brightness)
-    shown = dataclasses.replace(planned, pattern=pattern, frame=frame)
-    if clipped:
-        return dataclasses.replace(shown, causes=clipped, notes=("no enhancement: the focus clipped",))
+    planned_light = matrix.predict(pattern[None]).ravel()[targets.numbers]
+    short, frames = _unclipped_frames(shots, pattern, targets, brightness * float(planned_light.max()))
+    counts = frames[:, targets.numbers]
+    typical = frames[np.argsort(counts[:, 0])[_FRAMES // 2]].reshape(matrix.frame_shape).copy()
+    shown = dataclasses.replace(planned, pattern=pattern, frame=typical)
+    if counts.max() >= shots.ceiling:
+        evidence = f"the focus clips at {shots.ceiling:g} counts"
+        clipped = cause(causes.SATURATED, evidence, "attenuate the laser, and measure the matrix again")
+        return dataclasses.replace(shown, causes=(clipped,), notes=("no enhancement: the focus clipped",))
 
+    # The light as it would have been at the matrix's own exposure and laser power. A bad frame moves no median.
+    light = (np.median(counts, axis=0) - bench.black_level) / _exposure_ratio(short, matrix, usual)
+    background = matrix.background[targets.numbers]
+    return _judged(shown, matrix, pattern, targets, (light - background) / brightness + background)
+
+
+def _judged(shown: FocusReport, matrix: MatrixReport, pattern: Array, targets: Targets, light: Array) -> FocusReport:
     enhancements = _enhancements(matrix, pattern, targets, light)
     expected = _enhancements(matrix, pattern, targets, matrix.predict(pattern[None]).ravel()[targets.numbers])
     return dataclasses.replace(
         shown,
         enhancement=float(enhancements.sum()),
         enhancements=tuple(enhancements.tolist()),
-        causes=_weak_focus(matrix, float(enhancements.sum()), float(expected.sum()), planned.theory),
+        causes=_weak_focus(matrix, float(enhancements.sum()), float(expected.sum()), shown.theory),
     )
 
 
@@ -162,54 +179,52 @@ def _planned(matrix: MatrixReport, targets: Targets) -> FocusReport:
     )
 
 
-def _bench_now(shots: Shots, matrix: MatrixReport) -> tuple[float, tuple[str, ...]]:
-    """Its light over what the matrix expects, and the cause if the matrix no longer predicts it."""
+def _random_trial(shots: Shots, matrix: MatrixReport) -> Trial:
+    """Random patterns on the bench as it is now, beside the matrix's prediction. Both are without the background."""
     patterns = typical_patterns(shots.bench, matrix.levels, _FRAMES)
     light = shots.light(np.concatenate([patterns, patterns])).reshape(2, _FRAMES, -1)
     predicted = matrix.predict(patterns).reshape(_FRAMES, -1)
     have_rows = np.asarray(matrix.matrix.any(axis=1))
     trial = Trial(light - matrix.background, predicted - matrix.background).of_pixels(have_rows)
-    expected = trial.predicted.sum(axis=1)
-    brighter = expected >= np.median(expected)
-    brightness = float(np.median(trial.light.sum(axis=2)[:, brighter] / expected[brighter]))
-    if brightness < 0.1:
+    return trial.without_patterns(trial.bad_patterns())
+
+
+def _bench_now(trial: Trial, matrix: MatrixReport) -> tuple[float, tuple[str, ...]]:
+    """Its light over what the matrix expects, and the cause if the matrix no longer predicts it."""
+    brightness = float(trial.light.mean() / trial.predicted.mean())
+    if brightness < _LEAST_BRIGHTNESS:
         evidence = f"the bench has {max(brightness, 0):.0%} of the light that it had when the matrix was measured"
         return brightness, (cause(causes.TOO_DIM, evidence, "check the laser"),)
 
-    trial = Trial(trial.light / brightness, trial.predicted)
-    trial = trial.without_patterns(trial.bad_patterns())
     at_first = matrix.prediction / (matrix.prediction_limit or 1)
-    if trial.prediction >= _STILL_HOLDS * at_first * (trial.limit or 1):
+    if trial.achieved >= _STILL_HOLDS * at_first:
         return brightness, ()
     evidence = f"the matrix predicted random patterns at {matrix.prediction:.2f}, and now at {trial.prediction:.2f}"
     return brightness, (cause(causes.DRIFT, evidence, "measure the matrix again, and keep the bench still"),)
 
 
-def _show(
-    shots: Shots, matrix: MatrixReport, pattern: Array, targets: Targets, brightness: float
-) -> tuple[Array, Array, tuple[str, ...]]:
-    """Each focus's light as it would be at the matrix's exposure and power; a frame; and the cause if it clipped."""
-    bench = shots.bench
-    usual_s = shots.exposure_s
-    peak = brightness * float(matrix.predict(pattern[None]).ravel()[targets.numbers].max())
+def _unclipped_frames(shots: Shots, pattern: Array, targets: Targets, peak: float) -> tuple[Shots, Array]:
+    """The bench at an exposure that suits foci of ``peak`` counts at its usual one, and their frames."""
+    short = Shots(shots.bench, shots.exposure_s, shots.ceiling)
     for fill in _FILLS:
-        if usual_s:
-            shots.exposure_s = float(np.clip(usual_s * fill * shots.room / peak, *bench.exposure_range_s))
-        frames = shots.counts(pattern[None].repeat(_FRAMES, axis=0))
-        clips = frames[:, targets.numbers].max() >= shots.ceiling
-        if not (clips and usual_s):
+        if shots.exposure_s:
+            wanted_s = shots.exposure_s * fill * shots.room / peak
+            short.exposure_s = float(np.clip(wanted_s, *shots.bench.exposure_range_s))
+        frames = short.counts(pattern[None].repeat(_FRAMES, axis=0))
+        if not shots.exposure_s or frames[:, targets.numbers].max() < shots.ceiling:
             break
-    actual_s = bench.describe(shots.exposure_s).exposure_s
-    shortening = usual_s / actual_s if usual_s and actual_s else 1.0
+    return short, frames
 
-    counts = np.median(frames[:, targets.numbers], axis=0)  # which a bad frame does not move
-    typical = frames[np.argsort(frames[:, targets.numbers[0]])[_FRAMES // 2]].reshape(bench.frame_shape).copy()
-    background = matrix.background[targets.numbers]
-    light = ((counts - bench.black_level) * shortening - background) / brightness + background
-    if not clips:
-        return light, typical, ()
-    evidence = f"the focus clips at {shots.ceiling:g} counts"
-    return light, typical, (cause(causes.SATURATED, evidence, "attenuate the laser, and measure the matrix again"),)
+
+def _exposure_ratio(short: Shots, matrix: MatrixReport, usual: Trial) -> float:
+    """Of the focus's exposure to the matrix's. A real camera adds an offset to the times that it states."""
+    if not (short.exposure_s and matrix.exposure_s):
+        return 1.0
+    stated = (short.bench.describe(short.exposure_s).exposure_s or short.exposure_s) / matrix.exposure_s
+    if stated >= 1 or stated * usual.predicted.std(axis=0).mean() < _CLEAR_SWING:
+        return stated
+    measured = _random_trial(short, matrix).slope() / usual.slope()
+    return measured if measured > 0 and abs(measured / stated - 1) > _EXPOSURE_TOLERANCE else stated
 
 
 def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light: Array) -> Array:

@@ -157,11 +157,11 @@ def _curve(shots: Shots, swept: Array, greys: int) -> tuple[Array | None, float]
 
 
 def table_for(phases_rad: Array, length: int) -> tuple[int, ...]:
-    """For each of ``length`` evenly spaced phases, the nearest grey of the panel's first turn."""
-    beyond = np.flatnonzero(phases_rad >= math.tau)
-    usable = phases_rad[: beyond[0] + 1] if beyond.size else phases_rad
+    """For each of ``length`` evenly spaced phases, the grey that comes nearest."""
     wanted = np.arange(length) * (math.tau / length)
-    nearest = np.cos(wanted[:, None] - usable).argmax(axis=1)
+    nearest = np.abs(wanted[:, None] - phases_rad).argmin(axis=1)
+    beyond_the_stroke = wanted - phases_rad.max()
+    nearest[math.tau - wanted < beyond_the_stroke] = 0  # a whole turn is nearer, and that is the first grey again
     return tuple(nearest.tolist())
 
 

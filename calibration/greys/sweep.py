@@ -12,7 +12,7 @@ from calibration.shots import Shots, misfits
 from optics.rows import Array, spread
 
 _MOST_PIXELS = 8192  # more would not make the phases better
-_FLICKER_STEPS = 3
+_FLICKER_STEPS = 2
 
 
 def halves(input_shape: tuple[int, int]) -> Array:
@@ -62,13 +62,15 @@ def _phases(light: Array) -> Array | None:
     if not (totals > 0).all():
         return None
     # Dividing by the total takes out the laser's flicker. But the total has a fringe too, which must stay in.
-    laser_power = totals
+    angles = _angles_on_ellipse(light / totals[:, None])
     for _ in range(_FLICKER_STEPS):
-        angles = _angles_on_ellipse(light / laser_power[:, None])
         if angles is None:
-            return None
+            break
         harmonics = np.stack([np.ones(len(angles)), np.cos(angles), np.sin(angles)], axis=1)
         laser_power = totals / (harmonics @ np.linalg.lstsq(harmonics, totals)[0])
+        angles = _angles_on_ellipse(light / laser_power[:, None])
+    if angles is None:
+        return None
     phases = np.unwrap(angles)
     phases -= phases[0]
     return np.asarray(phases if phases[-1] > 0 else -phases)

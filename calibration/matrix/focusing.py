@@ -41,10 +41,10 @@ def _pixel_numbers(pixel: ArrayLike, frame_shape: tuple[int, int]) -> Array:
     try:
         places = np.asarray(pixel)
         if places.ndim == 0:
-            return np.ravel_multi_index((places[None],), (math.prod(frame_shape),))
+            return np.atleast_1d(np.ravel_multi_index((places,), (math.prod(frame_shape),)))
         rows, columns = np.atleast_2d(places).T
         if rows.ndim == 1 and rows.size:
-            return np.ravel_multi_index((rows, columns), frame_shape)
+            return np.asarray(np.ravel_multi_index((rows, columns), frame_shape))
     except (ValueError, TypeError):
         pass
     raise ValueError(f"the pixel {pixel!r} is not in a frame of {frame_shape}: give (row, column), or a list of those")

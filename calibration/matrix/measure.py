@@ -10,7 +10,7 @@ import numpy as np
 from calibration import causes
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.estimate import Estimate, fields
-from calibration.matrix.report import ROW_PHASE, ROW_PHASE_AND_CONJUGATION, MatrixReport
+from calibration.matrix.report import CONJUGATION_NOTE, FAILURE_NOTE, ROW_PHASE, ROW_PHASE_AND_CONJUGATION, MatrixReport
 from calibration.matrix.unseen import Trial, count_modes, if_few, mixes, mostly_noise, predicts
 from calibration.matrix.verdict import BEYOND_ANY_METHOD, MIXED_LIGHT, POOR_PREDICTION, Evidence, judge
 from calibration.report import NotApplicable
@@ -206,7 +206,7 @@ def _report(
         error=_honest_error(estimate, 1 if mostly_noise(trial.limit) else 1 - trial.achieved),
         ceiling=diagnosis.ceiling if diagnosis else None,
         causes=verdict,
-        notes=_notes(evidence, modes),
+        notes=_notes(evidence, modes, failed=bool(verdict)),
     )
 
 
@@ -240,14 +240,18 @@ def _honest_error(estimate: Estimate, unexplained: float) -> Array:
     return np.asarray(estimate.error * (shown / claimed if shown > claimed > 0 else 1.0), np.float32)
 
 
-def _notes(seen: Evidence, modes: float | None) -> tuple[str, ...]:
+def _notes(seen: Evidence, modes: float | None, failed: bool) -> tuple[str, ...]:
     notes = []
     if seen.left_out.any():
         notes.append(f"bad pixels were left out, and their rows are zero: {np.count_nonzero(seen.left_out):,}")
     if seen.shots.bad_frames:
         notes.append(f"bad frames were taken again or left out: {seen.shots.bad_frames:,}")
+    if failed:
+        return (*notes, FAILURE_NOTE)
+    if seen.estimate.conjugation_open:
+        notes.append(CONJUGATION_NOTE)
     if modes is None:
-        notes.append("no number of modes: the frames are too flawed, too small, or not fully mixed speckle")
+        notes.append("no number of modes: the frames are too noisy, too small, or not fully mixed speckle")
     elif (stray := float(np.median(seen.estimate.background) / seen.trial.predicted.mean())) > _MUCH_BACKGROUND:
         notes.append(f"{stray:.0%} of the light does not interfere: room light, or a laser that is partly incoherent")
     return tuple(notes)

@@ -20,6 +20,8 @@ from optics.validation import check_pattern_shape
 
 ROW_PHASE = "the phase of each row"
 ROW_PHASE_AND_CONJUGATION = f"{ROW_PHASE}, and whether it is conjugated: it holds for real-valued patterns only"
+CONJUGATION_NOTE = "no condition number: it changes when a row is conjugated"
+FAILURE_NOTE = "the matrix failed, so the figures that depend on it are withheld"
 
 _NOTICEABLE = 0.1  # of a row's power, which moves its singular value by 5 %
 
@@ -86,7 +88,7 @@ class MatrixReport(Report):
                 rank=min(spectrum.rank or 0, full_rank),
                 full_rank=full_rank,
                 condition_number=None,
-                notes=("no condition number: it changes when a row is conjugated",),
+                notes=(CONJUGATION_NOTE,),
             )
         elif self._background_may_be_a_segment:
             note = "no condition number: pixels that hear one segment alone cannot tell its light from a background"
@@ -98,7 +100,7 @@ class MatrixReport(Report):
             rank=spectrum.rank if self._rank_holds(spectrum) else None,
             condition_number=None,
             marchenko_pastur_distance=None,
-            notes=("the matrix failed, so the figures that depend on it are withheld",),
+            notes=(FAILURE_NOTE,),
         )
 
     @property

@@ -101,6 +101,11 @@ class Trial:
         """If not, fields that differ between the passes may lower the contrast just as several modes do."""
         return self.limit is None or self.limit > _REPEATS_WELL
 
+    def slope(self) -> float:
+        """Of the frames against their prediction. No offset affects it."""
+        swing = self.predicted - self.predicted.mean(axis=0, dtype=float)
+        return float(np.vdot(self.light.mean(axis=0), swing) / (np.vdot(swing, swing) or 1))
+
     def unexplained(self) -> float:
         """The share of the frames' variance that is neither predicted nor noise. A wrong scale counts too."""
         first, second = self.light - self.light.mean(axis=1, keepdims=True, dtype=float)

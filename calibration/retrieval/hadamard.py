@@ -87,7 +87,7 @@ class HadamardDesign:
 
     def _as_entries(self, values: Array) -> Array:
         """Real entries act on real and imaginary parts alike, so the kernels can take those as twice the columns."""
-        return np.ascontiguousarray(values).view(self._entries.dtype)
+        return np.asarray(np.ascontiguousarray(values).view(self._entries.dtype))
 
 
 @inline

@@ -120,7 +120,7 @@ def _with_leaked_light(shots: Shots, estimate: Estimate) -> Estimate:
     shift = np.empty(shots.pixels, np.complex64)
     background = np.empty(shots.pixels, np.float32)
     for pixels in blocks(shots.pixels, _BLOCK_PIXELS):
-        rows = Estimate(*(values[pixels] for values in estimate[:4]), estimate.method)
+        rows = estimate.of_pixels(pixels)
         shift[pixels], background[pixels] = _fit_dark_field(rows, shown, lever, light[:, pixels], unclipped[:, pixels])
     return estimate._replace(
         matrix=estimate.matrix - shift[:, None] * np.float32(2 / shots.segments),

@@ -14,6 +14,7 @@ def _measure(inspection: Inspection) -> MatrixReport:
 
 def _table(report: MatrixReport) -> Table:
     rows = [("method", report.method), *matrix_spectrum.table(report.spectrum)]
+    rows += [("", note) for note in report.spectrum.notes if note not in report.notes]
     if report.real_condition_number is not None:
         rows.append(("among real patterns", f"condition number {report.real_condition_number:.4g}"))
     limit = shown(report.prediction_limit, " (the noise allows {:.4f})", "")

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from flawed_bench import AdjustableBench
+from flawed_bench import AdjustableBench, FlawedBench
 from support import bench, setup, write_setup
 
 import specklekit as sk
@@ -72,6 +72,21 @@ def test_the_enhancement_does_not_follow_the_lasers_power_and_is_withheld_if_the
     flawed.exposure_range_s = (matrix.exposure_s, 1.0)
     clipped = sk.measure_focus(flawed, matrix)
     assert (clipped.causes[0].split(":")[0], clipped.enhancement) == ("saturated", None)
+
+
+def test_an_offset_in_the_cameras_exposure_does_not_pass_for_enhancement():
+    class WithOffset(AdjustableBench):
+        offset_s = 0.0
+
+        def acquire(self, patterns):
+            self._asked_s = self.exposure_s + self.offset_s
+            return FlawedBench.acquire(self, patterns)
+
+    flawed = WithOffset(1e-3, modulation="phase", input_shape=(8, 8), frame_shape=(16, 16))
+    matrix = sk.measure_matrix(flawed)
+    exact = sk.measure_focus(flawed, matrix).enhancement
+    flawed.offset_s = 6e-5  # a third of the focus's exposure
+    assert sk.measure_focus(flawed, matrix).enhancement == pytest.approx(exact, rel=0.03)
 
 
 def test_a_narrow_beam_is_named_for_a_weak_focus():

@@ -33,6 +33,7 @@ def test_the_table_is_right_and_then_the_matrix_passes_and_the_focus_reaches_the
     assert report.stroke_turns == pytest.approx(stroke, abs=0.01)
     assert np.std(report.phases_rad - true) < 0.005
     assert table_error_rad(report.grey_table, true) < 0.03
+    assert stroke <= 1 or list(report.grey_table) == sorted(report.grey_table)
 
     mended = bench(slm=slm | {"grey_table": report.grey_table}, camera=CAMERA)
     matrix = sk.measure_matrix(mended)

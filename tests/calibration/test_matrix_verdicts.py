@@ -171,7 +171,7 @@ def test_bad_frames_are_taken_again_and_reported(modulation, kind):
     report = sk.measure_matrix(flawed)
     assert (report.causes, report.rank) == ((), 64)
     assert report.prediction > usual.prediction - 0.002
-    assert (usual.notes, report.notes) == ((), ("bad frames were taken again or left out: 2",))
+    assert report.notes == ("bad frames were taken again or left out: 2", *usual.notes)
 
 
 def test_room_light_on_a_phase_bench_is_fitted():
@@ -215,4 +215,4 @@ def test_a_fibre_in_its_mode_basis_passes_with_only_what_the_method_determines(f
 
     masked = sk.measure_matrix(fibre("binary", camera))
     assert (masked.causes, masked.rank, masked.condition_number) == ((), 55, None)
-    assert any("conjugated" in note for note in masked.summary()["notes"])
+    assert any("conjugated" in note for note in masked.notes)
