@@ -28,6 +28,7 @@ _GAMMA_LIMIT = 0.03  # a gamma this far from 1 puts the gain 4 % off
 _BEND_LIMIT = 0.3  # the curve of a real CMOS sensor that is linear to 1 % bends by 0.2
 _MISS_LIMIT = 0.18  # and its bright end is 0.12 flatter than its gain. A gamma of 0.8 gives 0.25
 _FEW_PIXELS = 256
+_BLACK_WANDER = 0.5  # counts, by which the black level differs from one dark scene to another
 _MOST_BAD = 0.05  # of the pixels
 _STRAIGHTEN = "switch off gamma, automatic exposure and automatic gain"
 _MOST_SHARED = 0.03  # of the variance
@@ -110,7 +111,18 @@ def analyse_camera(
     reduced = reduce_scenes(scenes, black_level or 0.0, known=BadPixels(*bad) if bad else None)
     if not reduced.darks and black_level is None:
         raise ValueError("photon transfer needs two or more exposures of a dark scene, or else the black level")
-    return judge(reduced, black_level or 0.0)
+    return judge(_with_all_darks(reduced), black_level or 0.0)
+
+
+def _with_all_darks(scenes: Scenes) -> Scenes:
+    """A folder of images says nothing of its scenes. Those that are no brighter than the darkest had no light too."""
+    if len(scenes.darks) != 1 or not scenes.pixels or any(scene.dose is not None for scene in scenes.brights):
+        return scenes
+    (darkest,) = scenes.darks
+    limit = darkest.mean.mean() + _BLACK_WANDER
+    unlit = [scene for scene in scenes.brights if scene.mean.mean() < limit]
+    lit = [scene for scene in scenes.brights if scene.mean.mean() >= limit]
+    return dataclasses.replace(scenes, darks=[darkest, *unlit], brights=lit) if lit else scenes
 
 
 def judge(scenes: Scenes, stated_black: float, unrest: tuple[str, ...] = ()) -> CameraReport:

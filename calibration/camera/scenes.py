@@ -173,7 +173,7 @@ def _scene(values: Array, black_level: float | None, dose: float | None) -> Scen
 
 
 def _share_taken_with_flicker(light: Array) -> float:
-    """Some shot noise happens to have the shape of the scene, and goes with the flicker: 3 / pixels of it in speckle."""
+    """Some shot noise happens to have the shape of the scene, and so goes with the flicker."""
     lit = light.clip(0).astype(float)
     return min(float(np.sum(lit**3) / (np.sum(lit**2) * lit.sum() or 1)), 0.5)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from calibration.camera.darkness import RESOLVED, ROUNDING, Darkness, fixed_variance
 from calibration.camera.lines import UNKNOWN, Estimate, fit_line
@@ -26,6 +27,8 @@ _BINS = 100
 _LEAST_IN_BIN = 20  # pixels
 _UNDITHERED_ERROR = 0.03  # counts²: how far noise that is lost in the rounding typically lies from what it reads
 _LOWEST_KNEE = 0.75  # of the highest level. A variance that peaks below this has been bent by a gamma
+_PEAK_BINS = 5  # a soft peak is so flat that one bin's noise would move it by 10 %
+_EXACT = 0.01  # of the gain
 _COLLAPSED = 0.3  # of the highest variance
 _ON_THE_LINE = 0.85  # of the variance that the gain predicts
 _LEAST_SCENES = 3
@@ -53,13 +56,18 @@ class Curve:
 
     @property
     def errors(self) -> Array:
-        return np.asarray(np.maximum(self.variance, ROUNDING) * self.relative_error)
+        """From a smooth curve. A bin's own variance would give the most weight to those that came out low."""
+        per_count = (self.pixels @ self.variance) / max(self.pixels @ np.abs(self.level), 1)
+        expected = np.maximum(per_count * self.level, max(self.variance[0], ROUNDING))
+        return np.asarray(expected * self.relative_error)
 
     @property
     def peak(self) -> float:
         """The level of the highest variance near the top, where EMVA 1288 puts saturation."""
         upper = self.between(_LOWEST_KNEE * self.level[-1], math.inf) if self.level[-1] > 0 else self
-        return float(upper.level[np.argmax(upper.variance - 2 * upper.errors)])
+        totals = ndimage.uniform_filter1d(upper.pixels * upper.variance, _PEAK_BINS)
+        smoothed = totals / ndimage.uniform_filter1d(upper.pixels, _PEAK_BINS)
+        return float(upper.level[smoothed.argmax()])
 
 
 class Trend(NamedTuple):
@@ -118,7 +126,11 @@ def fit_gain(part: Curve, darkness: Darkness, dark_is_true: bool) -> Estimate:
     free = fit_line(part.level, part.variance, part.errors).slope
     if not dark_is_true:
         return free
-    through_dark = _through(part, unlit, darkness.black.error)
+    # The standard counts each pixel alike. Where there are few, the dim ones, whose variance is surer, count more.
+    through_dark = _through(part, part.pixels, unlit, darkness.black.error)
+    if through_dark.error > _EXACT * through_dark.value:
+        weighted = _through(part, part.errors**-2, unlit, darkness.black.error)
+        through_dark = min(through_dark, weighted, key=lambda gain: gain.error)
     # Noise that is lost in the rounding makes the dark point unsure. A straight curve does not need it.
     is_straight = not bend(part).clearly_above(0)
     if darkness.variance.value < RESOLVED and is_straight and free.error < through_dark.error:
@@ -139,7 +151,7 @@ def saturation_level(curve: Curve, gain: float) -> float | None:
     """Counts above black at which the sensor stops following the light. None if it was not driven that far."""
     peak = curve.peak
     above_peak = curve.between(peak, math.inf)
-    if above_peak.variance.min() > _COLLAPSED * above_peak.variance[0]:
+    if above_peak.variance.min() > _COLLAPSED * gain * peak:
         return None
     # Within three sigma of a hard limit, clipping lowers the variance though the sensor is still linear.
     highest = float(curve.level[-1])
@@ -180,9 +192,9 @@ def _unlit_variance(darkness: Darkness) -> Estimate:
     return Estimate(max(value, ROUNDING), math.hypot(error, _UNDITHERED_ERROR))
 
 
-def _through(part: Curve, unlit: Estimate, black_error: float) -> Estimate:
-    """Least squares through the dark point, with each pixel counting alike, as in the standard."""
-    leverage = part.pixels * part.level / np.sum(part.pixels * part.level**2)
+def _through(part: Curve, weights: Array, unlit: Estimate, black_error: float) -> Estimate:
+    """Least squares through the dark point."""
+    leverage = weights * part.level / np.sum(weights * part.level**2)
     slope = float(leverage @ (part.variance - unlit.value))
     from_start = leverage.sum() * math.hypot(unlit.error, slope * black_error)
     return Estimate(slope, math.hypot(np.linalg.norm(leverage * part.errors), from_start))

@@ -201,6 +201,13 @@ def test_the_real_cmos_agrees_with_the_emva_reference(shared_data):
     assert report.linearity_error < 0.02
 
 
+def test_the_real_cmos_needs_no_labels(shared_data, tmp_path):
+    np.save(tmp_path / "frames.npy", np.load(shared_data("camera/cmos_8bit.npz"))["frames"])
+    report = sk.analyse_camera(read_scenes(tmp_path / "frames.npy"))
+    assert report.gain_counts_per_e == pytest.approx(0.01838, rel=0.01)
+    assert report.full_well_e == pytest.approx(12266, rel=0.03)
+
+
 def flat_fields(shape, count, gamma=1.0):
     """Pairs from darkness to saturation that are drawn only as they are read, without their doses."""
     generator = np.random.default_rng(0)
