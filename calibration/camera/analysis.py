@@ -12,7 +12,7 @@ from calibration.camera import transfer
 from calibration.camera.darkness import RESOLVED, ROUNDING, Darkness, from_dark_scenes, from_lit_scenes
 from calibration.camera.lines import Estimate
 from calibration.camera.pixels import BadPixels
-from calibration.camera.response import Linearity, gain_spread, linearity
+from calibration.camera.response import Linearity, gain_spread, linearity, linearity_of_means
 from calibration.camera.scenes import Exposures, Scene, Scenes, reduce_scenes
 from calibration.causes import cause
 from calibration.report import LEAST_PIXELS, Report
@@ -140,7 +140,10 @@ def judge(scenes: Scenes, stated_black: float, unrest: tuple[str, ...] = ()) -> 
     curve = transfer.transfer_curve(brights, darkness.black.value)
     report = dataclasses.replace(report, curve=np.stack([curve.level, curve.variance], axis=1))
 
-    straightness = linearity(brights, darkness.black.value, curve.peak)
+    if scenes.dose_error is None:
+        straightness = linearity(brights, darkness.black.value, curve.peak)
+    else:
+        straightness = linearity_of_means(brights, darkness.black.value, curve.peak, scenes.dose_error)
     report = _with_linearity(report, straightness)
     if not report.passed:
         return report
@@ -171,7 +174,7 @@ def _with_linearity(report: CameraReport, found: Linearity | None) -> CameraRepo
     if is_sure:
         report = dataclasses.replace(report, linearity_error=distance.value)
     else:
-        report = report.with_note("linearity: not measured, as the laser flickers too much")
+        report = report.with_note("linearity: not measured, as the speckle or the laser was not steady enough")
     if Estimate(abs(power.value - 1), power.error).clearly_above(_GAMMA_LIMIT):
         evidence = f"the counts grow as the light to the power {power.value:.2f}"
     elif distance.clearly_above(LINEARITY_LIMIT):

@@ -17,7 +17,7 @@ from calibration.causes import cause
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.envelope import typical_level
 from calibration.frames import pick, repeats
-from calibration.report import NotApplicable
+from calibration.report import LEAST_PIXELS, NotApplicable
 from optics.backend import Backend, StoredRun
 from optics.bench import Bench
 from optics.exposure import LEAD_IN, black_level_remedy
@@ -34,6 +34,9 @@ _DEPTH = 16  # frames in a scene, unless they are large
 _DEEP = 64  # in the dark and the dimmest scenes
 _DIM_RUNGS = np.geomspace(0.0006, 0.04, 7)  # of the exposure that fills a typical pixel
 _BRIGHT_RUNGS = np.linspace(0.08, 1.1, 14)
+_SPARSE_FILLS = 70  # times the exposure for half-lit patterns, at which such a pattern fills a typical pixel
+_ROUNDS = 1, 8  # scenes at each bright rung: the second try is for small frames and coarse counts
+_LEAST_DOSE_ERROR = 0.02  # as from the new total of 2,000 new grains
 _STEP = 3  # times the exposure, to see whether the counts follow
 _FOLLOWS = 1.25  # times the light: less of a rise could be flicker
 _WATCHED = 2 * LEAD_IN + 2  # frames after such a step
@@ -180,16 +183,22 @@ def _try_control(bench: Bench, pattern: Array, usual_s: float) -> _Control | Non
 
 
 def _over_exposures(bench: Bench, diagnosis: Diagnosis) -> CameraReport:
-    pattern = random_patterns(bench, 1, lit=_SPARSE)[0]
-    usual_s = diagnosis.exposure_s or bench.exposure_range_s[0]
+    shortest_s, longest_s = bench.exposure_range_s
+    usual_s = diagnosis.exposure_s or shortest_s
+    has_light_to_spare = _SPARSE_FILLS * usual_s < longest_s
+    pattern = random_patterns(bench, 1, lit=_SPARSE if has_light_to_spare else 0.5)[0]
     control = _try_control(bench, pattern, usual_s)
     if control is None:
         remedy = "check that the laser is on, and that the camera takes the exposure that it is given"
         return CameraReport(causes=(cause(causes.EXPOSURE, "the counts do not rise with it", remedy),))
     black = bench.black_level if diagnosis.black_level is None else diagnosis.black_level
-    ladder = _Ladder(bench, pattern, control, diagnosis, black)
-    scenes = ladder.with_true_doses(_reduced(bench, ladder.scenes(), black, diagnosis))
-    report = judge(scenes, black, diagnosis.explain(*_UNREST))
+    for rounds in _ROUNDS:
+        ladder = _Ladder(bench, pattern, control, diagnosis, black)
+        scenes = ladder.with_dose_error(_reduced(bench, ladder.scenes(rounds), black, diagnosis))
+        report = judge(scenes, black, diagnosis.explain(*_UNREST))
+        needs_more_frames = causes.named(report.causes, causes.TOO_DIM, causes.TOO_FEW_PIXELS)
+        if not (needs_more_frames and diagnosis.passed and scenes.pixels >= LEAST_PIXELS):
+            break
     if report.black_level is not None and (remedy := black_level_remedy(bench.describe(), report.black_level)):
         return report.with_cause(cause(causes.BLACK_LEVEL, "it would pass for stray light in every check", remedy))
     return report
@@ -207,7 +216,7 @@ class _Ladder:
         self._range = (diagnosis.ceiling or math.inf) - black
         self._looks: list[Array] = []
 
-    def scenes(self) -> Iterator[Exposures]:
+    def scenes(self, rounds: int) -> Iterator[Exposures]:
         shortest_s, longest_s = self._bench.exposure_range_s
         darkest = self._pattern if self._bench.modulation == "phase" else np.zeros_like(self._pattern)
         yield self._scene(darkest, shortest_s, bright=False, settling=LEAD_IN, most=_DEEP)
@@ -216,13 +225,15 @@ class _Ladder:
         self._look(settling=LEAD_IN)
         filling_s = self._control.exposure_s * self._range / max(typical_level(self._looks[0].mean(axis=0)), 1)
         shares = np.concatenate([_DIM_RUNGS, _BRIGHT_RUNGS])
-        for exposure_s in np.unique(np.clip(shares * filling_s, shortest_s, longest_s)):
+        rungs_s = np.unique(np.clip(shares * min(filling_s, longest_s), shortest_s, longest_s))
+        for exposure_s in rungs_s:
             logger.debug("Photon transfer at %g s", exposure_s)
-            is_dim = exposure_s < _BRIGHT_RUNGS[0] * filling_s / 4  # on a restless bench, the gain rests on these
-            yield self._scene(self._pattern, float(exposure_s), bright=True, most=_DEEP if is_dim else _DEPTH)
+            is_dim = exposure_s < _BRIGHT_RUNGS[0] * rungs_s[-1] / 4  # on a restless bench, the gain rests on these
+            for _ in range(1 if is_dim else rounds):
+                yield self._scene(self._pattern, float(exposure_s), bright=True, most=_DEEP if is_dim else _DEPTH)
         self._look()
 
-    def with_true_doses(self, scenes: Scenes) -> Scenes:
+    def with_dose_error(self, scenes: Scenes) -> Scenes:
         """The dose is the exposure only while the speckle and the laser's power stay as they were."""
         first, last = (look.mean(axis=0) for look in self._looks)
         totals = np.array([look.mean(axis=1) for look in self._looks])
@@ -232,7 +243,8 @@ class _Ladder:
         has_moved = np.var(last - first) - noise > 2 * (1 - _SAME_SPECKLE) * first.var() + 0.1 * noise
         if not (has_faded or has_moved):
             return scenes
-        return dataclasses.replace(scenes, brights=[dataclasses.replace(each, dose=None) for each in scenes.brights])
+        change_of_power = abs(last.mean() / (first.mean() or 1) - 1)
+        return dataclasses.replace(scenes, dose_error=math.hypot(change_of_power / 2, _LEAST_DOSE_ERROR))
 
     def _look(self, settling: int = 0) -> None:
         frames = np.asarray(self._scene(self._pattern, self._control.exposure_s, True, settling).frames)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.camera.darkness import fixed_variance
-from calibration.camera.lines import Estimate, fit_line
+from calibration.camera.lines import UNKNOWN, Estimate, fit_line
 from calibration.camera.pixels import FLAT_CONTRAST
 from calibration.camera.scenes import Scene
 from calibration.envelope import typical_level
@@ -17,6 +17,7 @@ _LOWEST, _HIGHEST = 0.05, 0.95  # of saturation: the range over which EMVA 1288 
 _FOLLOWED = 0.1  # of the lit pixels
 _LEAST_DOSES = 4
 _ABOVE_SHORTEST = 1.15  # a scene no brighter than this times the dimmest may have had the same exposure
+_LEAST_COUNTS = 4  # under which an error of the black level would pass for a gamma
 _DOSE_ERROR = 0.001  # no dose is known better
 
 
@@ -48,6 +49,18 @@ def linearity(brights: list[Scene], black: float, saturation: float) -> Linearit
     distances = np.abs((offset.value + slope.value * doses) / levels - 1)
     power = fit_line(np.log(doses), np.log(levels), np.full(len(doses), errors.mean())).slope
     return Linearity(Estimate(float(distances.max()), float(errors.mean())), power)
+
+
+def linearity_of_means(brights: list[Scene], black: float, saturation: float, dose_error: float) -> Linearity | None:
+    """Where the speckle changes, no pixel can be followed. The means of unclipped scenes still tell a gamma."""
+    levels = np.array([scene.mean[scene.steady].mean(dtype=float) for scene in brights]) - black
+    doses = np.array([scene.dose for scene in brights], float)
+    errors = np.hypot([scene.power_error for scene in brights], dose_error)
+    is_unclipped = np.array([np.mean(scene.mean - black > _HIGHEST * saturation) < 0.005 for scene in brights])
+    judged = is_unclipped & (levels > max(_LEAST_COUNTS, _ABOVE_SHORTEST * levels.min()))
+    if judged.sum() < _LEAST_DOSES:
+        return None
+    return Linearity(UNKNOWN, fit_line(np.log(doses[judged]), np.log(levels[judged]), errors[judged]).slope)
 
 
 def _typical_pixels(scenes: list[Scene], black: float, saturation: float) -> Array:

@@ -82,6 +82,8 @@ class Scenes:
     dead: Array
     pixels: int
     """How many good pixels each scene has."""
+    dose_error: float | None = None
+    """If the speckle or the laser changed between the scenes: the share by which that may shift their mean light."""
 
 
 def reduce_scenes(
@@ -97,7 +99,7 @@ def reduce_scenes(
             raise ValueError(f"photon transfer needs two or more exposures of each scene, not the shape {frames.shape}")
         if search is None:
             search = PixelSearch(frames.shape[1:], suspects)
-            sample = _sample(math.prod(search.shape))
+            sample = _sample(search.suspects)
         if frames.shape[1:] != search.shape:
             raise ValueError(f"one scene has frames of {search.shape}, and another of {frames.shape[1:]}")
         picture, values, suspect_values = _read(frames, sample, search.suspects)
@@ -113,16 +115,17 @@ def reduce_scenes(
     hot, dead = known or search.result(black_level)
     if not hot.shape == dead.shape == search.shape:
         raise ValueError(f"the masks of bad pixels must have the shape of a frame, {search.shape}")
-    good = ~(hot | dead | search.suspects).ravel()[sample]
+    good = ~(hot | dead).ravel()[sample]
     for scenes in (darks, brights):
         for number, scene in enumerate(scenes):  # in place, so that memory does not double
             scenes[number] = scene.only(good)
     return Scenes(darks, brights, hot, dead, int(good.sum()))
 
 
-def _sample(pixels: int) -> Array:
+def _sample(suspects: Array) -> Array:
     """Drawn at random, since a stride could fall in step with a sensor's columns."""
-    return np.sort(np.random.default_rng(0).choice(pixels, min(pixels, _SAMPLE_PIXELS), replace=False))
+    pixels = np.flatnonzero(~suspects)
+    return np.sort(np.random.default_rng(0).choice(pixels, min(len(pixels), _SAMPLE_PIXELS), replace=False))
 
 
 def _read(frames: Rows, sample: Array, suspects: Array) -> tuple[Array, Array, Array]:
@@ -149,16 +152,18 @@ def _scene(values: Array, black_level: float | None, dose: float | None) -> Scen
     steady = _steady(mean, np.square(deviations).mean(axis=0))
     unclipped = steady & (values < values[:, steady].max()).all(axis=0)
     power_error = 0.0
-    if black_level is not None and unclipped.sum() > _LEAST_TO_FOLLOW:
-        light = (mean - np.float32(black_level)) * unclipped
-        flicker = deviations @ light / (light @ light or 1)
-        deviations -= np.outer(flicker, light)
-        deviations /= math.sqrt(1 - _share_taken_with_flicker(light))
-        power_error = float(flicker.std(ddof=1)) / math.sqrt(len(values))
+    light = (mean - np.float32(black_level or 0)).clip(0) * unclipped
+    if black_level is not None and np.count_nonzero(light > 1) > _LEAST_TO_FOLLOW:
+        shares = light / light.sum()
+        surplus = deviations[:, unclipped].sum(axis=1)
+        deviations -= np.outer(surplus, shares)
+        deviations /= np.sqrt(1 - shares)  # each pixel's own noise was in the surplus, and lost this much
+        power_error = float(surplus.std(ddof=1) / light.sum()) / math.sqrt(len(values))
     changes = np.diff(deviations, axis=0)
     halved_squares = np.square(changes) / 2
     variance = halved_squares.mean(axis=0)
     by_frame = halved_squares[:, steady].mean(axis=1)
+    shared_error = float(by_frame.std()) * math.sqrt(2 / len(by_frame))
     return Scene(
         mean=mean,
         variance=variance,
@@ -166,16 +171,10 @@ def _scene(values: Array, black_level: float | None, dose: float | None) -> Scen
         steady=steady,
         depth=len(values),
         dose=dose,
-        motion=_motion(deviations[:, unclipped], variance[unclipped]),
+        motion=_motion(deviations[:, unclipped], variance[unclipped], shared_error),
         power_error=power_error,
-        shared_error=float(by_frame.std()) * math.sqrt(2 / len(by_frame)),
+        shared_error=shared_error,
     )
-
-
-def _share_taken_with_flicker(light: Array) -> float:
-    """Some shot noise happens to have the shape of the scene, and so goes with the flicker."""
-    lit = light.clip(0).astype(float)
-    return min(float(np.sum(lit**3) / (np.sum(lit**2) * lit.sum() or 1)), 0.5)
 
 
 def _without_glitches(values: Array) -> Array:
@@ -198,11 +197,13 @@ def _steady(mean: Array, variance: Array) -> Array:
     return np.asarray(~is_erratic | (variance < 1))  # a count up or down is only the rounding
 
 
-def _motion(deviations: Array, variance: Array) -> Estimate:
+def _motion(deviations: Array, variance: Array, shared_error: float) -> Estimate:
     """Noise is the same between distant frames as between neighbours. Motion grows at least in step with the gap."""
     gap = (len(deviations) + 1) // 2
     if gap < 2 or not variance.any():
         return UNKNOWN
     distant = np.square(deviations[gap:] - deviations[:-gap]).mean(axis=0) / 2
-    shares = (distant - variance) / ((gap - 1) * variance.mean())
-    return Estimate(float(shares.mean()), float(shares.std()) / math.sqrt(len(shares)))
+    growth = distant - variance
+    error = max(float(growth.std()) / math.sqrt(len(growth)), math.sqrt(2) * shared_error)
+    scale = (gap - 1) * float(variance.mean())
+    return Estimate(float(growth.mean()) / scale, error / scale)

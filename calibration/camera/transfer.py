@@ -28,9 +28,10 @@ _LEAST_IN_BIN = 20  # pixels
 _UNDITHERED_ERROR = 0.03  # counts²: how far noise that is lost in the rounding typically lies from what it reads
 _LOWEST_KNEE = 0.75  # of the highest level. A variance that peaks below this has been bent by a gamma
 _PEAK_BINS = 5  # a soft peak is so flat that one bin's noise would move it by 10 %
-_EXACT = 0.01  # of the gain
+_EXACT = 0.01  # the share to which a gain or a variance is known at best
 _COLLAPSED = 0.3  # of the highest variance
-_ON_THE_LINE = 0.85  # of the variance that the gain predicts
+_KNEE_WIDTH = 0.05  # of the highest level
+_SOFT = 0.15  # the share of the variance that a sensor with a soft knee lacks there
 _LEAST_SCENES = 3
 _LEAST_RANGE = 4  # from the dimmest scene to the brightest, for a trend between them to count
 _LEAST_PAIRS = 16
@@ -63,11 +64,11 @@ class Curve:
 
     @property
     def peak(self) -> float:
-        """The level of the highest variance near the top, where EMVA 1288 puts saturation."""
+        """The last level at which the variance is at its highest, where EMVA 1288 puts saturation."""
         upper = self.between(_LOWEST_KNEE * self.level[-1], math.inf) if self.level[-1] > 0 else self
         totals = ndimage.uniform_filter1d(upper.pixels * upper.variance, _PEAK_BINS)
         smoothed = totals / ndimage.uniform_filter1d(upper.pixels, _PEAK_BINS)
-        return float(upper.level[smoothed.argmax()])
+        return float(upper.level[smoothed >= (1 - _EXACT) * smoothed.max()][-1])
 
 
 class Trend(NamedTuple):
@@ -155,10 +156,14 @@ def saturation_level(curve: Curve, gain: float) -> float | None:
         return None
     # Within three sigma of a hard limit, clipping lowers the variance though the sensor is still linear.
     highest = float(curve.level[-1])
-    clear_of_limit = curve.between(0, highest - 3 * math.sqrt(gain * highest))
-    last = slice(-3, None)
-    is_hard = clear_of_limit.variance[last].sum() > _ON_THE_LINE * gain * clear_of_limit.level[last].sum()
-    return highest if is_hard else peak
+    below_limit = highest - 3 * math.sqrt(gain * highest)
+    last = curve.between(below_limit - _KNEE_WIDTH * highest, below_limit)
+    if not len(last.level):
+        return highest
+    expected = gain * float(last.pixels @ last.level)
+    error = float(np.linalg.norm(last.pixels * last.errors))
+    shortfall = Estimate(1 - float(last.pixels @ last.variance) / expected, error / expected)
+    return peak if shortfall.clearly_above(_SOFT) else highest
 
 
 def shared_motion(pairs: list[Scene]) -> Estimate:
