@@ -114,10 +114,16 @@ class StoredRun(Protocol):
     path: Path
     description: Description
     count: int
-    patterns: Rows
-    frames: LazyRows
     probed: Array
-    probes: LazyRows
+
+    @property
+    def patterns(self) -> Rows: ...
+
+    @property
+    def frames(self) -> LazyRows: ...
+
+    @property
+    def probes(self) -> LazyRows: ...
 
     @property
     def timestamps(self) -> NDArray[np.float64]: ...

@@ -42,6 +42,7 @@ from specklekit.io.importing import Imported, import_recording
 from specklekit.io.models import load_model, save_model
 from specklekit.io.plugins import load_plugin
 from specklekit.io.setup import open_backend
+from specklekit.io.text_models import load_text_model, save_text_model
 from specklekit.learning.fit_settings import Note
 from specklekit.learning.model import Model
 from specklekit.learning.series import forecast, recall
@@ -122,6 +123,7 @@ __all__ = [
     "load_calibration",
     "load_model",
     "load_plugin",
+    "load_text_model",
     "matrix_overlap",
     "measure_camera",
     "measure_drift",
@@ -141,6 +143,7 @@ __all__ = [
     "register_medium",
     "save_calibration",
     "save_model",
+    "save_text_model",
     "sweep",
     "to_symbols",
     "tune_text",

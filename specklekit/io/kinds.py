@@ -63,7 +63,7 @@ _OPENINGS = {
     Kind.SETUP: rb"(?m)^\[(slm|camera|medium)\]",
 }
 # Each of our own HDF5 files has one of these root attributes beside its format version.
-_MARKS = {
+MARKS = {
     "patterns_crc32": Kind.RECORDING,
     "calibration": Kind.CALIBRATION,
     "text_model": Kind.TEXT_MODEL,  # these two hold a model, and so have its mark as well
@@ -97,7 +97,7 @@ def _hdf5_kind(file: Path) -> Kind:
     # Through a file object HDF5 takes no lock, so a recording that is being written can be looked at.
     with reading(file, "HDF5"), file.open("rb") as handle, h5py.File(handle, "r") as content:
         marks = set(content.attrs)
-    for mark, kind in _MARKS.items():
+    for mark, kind in MARKS.items():
         if {mark, "format_version"} <= marks:
             return kind
     return Kind.ARRAY

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 
 from specklekit.io.address import reading
-from specklekit.io.kinds import kind_of
+from specklekit.io.kinds import MARKS, kind_of
 
 MAX_STORED_VALUES = 2**30
 
@@ -18,15 +18,11 @@ MAX_STORED_VALUES = 2**30
 def stored_result(path: Path, kind: str, newest: int) -> Iterator[Any]:
     """The open file, which has a root attribute named after its ``kind`` and a format version up to ``newest``."""
     found = kind_of(path)
-    wrong_kind = ValueError(f"{path} is {found.value}, and this needs a {kind.replace('_', ' ')}")
-    if path.is_dir() or not h5py.is_hdf5(path):
-        raise wrong_kind
+    if found is not MARKS[kind]:
+        raise ValueError(f"{path} is {found.value}, and this needs {MARKS[kind].value}")
     with reading(path, f"a specklekit {kind}"), h5py.File(path, "r") as file:
-        if kind in file.attrs:
-            _check(file, newest)
-            yield file
-            return
-    raise wrong_kind
+        _check(file, newest)
+        yield file
 
 
 def _check(file: Any, newest: int) -> None:
