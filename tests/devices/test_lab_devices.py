@@ -194,7 +194,7 @@ def test_the_range_of_a_class_that_states_none_is_found(queued):
 
 
 def test_slmsuites_basler_gets_the_defaults_that_it_skips(suite, monkeypatch):
-    """pylon's emulator has no CenterX, where slmsuite gives up. It gets that layer alone, and so searches no network."""
+    """slmsuite gets only the transport layer of the emulator, so that it searches no network."""
     pylon = pytest.importorskip("pypylon.pylon", reason="needs the pylon extra")
     from slmsuite.hardware.cameras.basler import Basler
 
