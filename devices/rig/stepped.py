@@ -117,11 +117,11 @@ class Stepped(Timing):
         wait_until(self._shown_at + settle_s)
 
     def _show(self, indices: Array) -> None:
-        if self._showing is not None and np.array_equal(self._showing, indices):
+        if self._showing is indices or (self._showing is not None and np.array_equal(self._showing, indices)):
             return
         self._showing = None  # in case this fails half-way
         self.panel.slm.show(self.panel.pictures(indices[None])[0])
-        self._showing = indices.copy()
+        self._showing = indices
         self._shown_at = time.perf_counter()
 
     def _take(self) -> Array:
