@@ -11,6 +11,7 @@ from calibration.causes import cause
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.estimate import power
 from calibration.greys.panel import TabledBench, raw_greys
+from calibration.greys.spot_check import CROSSTALK, wrong_phases
 from calibration.greys.sweep import halves, sweep
 from calibration.report import NotApplicable, Report
 from calibration.shots import Progress, Shots, misfits, unheard
@@ -115,10 +116,13 @@ def _measure(bench: Bench, greys: int, length: int, progress: Progress) -> Greys
     diagnosis = diagnose(tabled, shots.exposure_s)
     if broken := shots.saturation(diagnosis.bad_pixels.ravel()) + diagnosis.among(*_BREAK_THE_SWEEP):
         return _failed(shots, broken)
+    through_table = Shots(tabled, shots.exposure_s, shots.ceiling)
+    if crosstalk := causes.named(wrong_phases(through_table, _TABLE_LENGTH, ~diagnosis.bad_pixels.ravel()), CROSSTALK):
+        return _failed(shots, crosstalk)
 
     stroke = float(phases[-1] / math.tau * greys / (greys - 1))  # the last grey is one step short of the range
     logger.info("The stroke is %.3f turns, and the curve's error %.3f rad", stroke, error_rad)
-    unmodulated, notes = _unmodulated(Shots(tabled, shots.exposure_s, shots.ceiling), diagnosis, stroke)
+    unmodulated, notes = _unmodulated(through_table, diagnosis, stroke)
     if shots.bad_frames:
         notes += (f"bad frames were taken again: {shots.bad_frames}",)
     return GreysReport(

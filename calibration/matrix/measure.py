@@ -237,7 +237,7 @@ def _honest_error(estimate: Estimate, unexplained: float) -> Array:
     """A fit to pure noise looks precise to itself. Its error is at least what the unseen patterns show."""
     claimed = float(np.linalg.norm(estimate.error))
     shown = math.sqrt(max(unexplained, 0)) * float(np.linalg.norm(estimate.matrix))
-    return np.asarray(estimate.error * (shown / claimed if shown > claimed > 0 else 1.0), np.float32)
+    return np.asarray(estimate.error * (shown / claimed if shown > claimed > 0 else 1.0))
 
 
 def _notes(seen: Evidence, modes: float | None, failed: bool) -> tuple[str, ...]:

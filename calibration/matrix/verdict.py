@@ -45,6 +45,8 @@ _STILL_MEDIUM = 0.95  # likeness of the first frames and the last
 _OTHER_PATTERNS = 16
 _MOST_UNEXPLAINED = 0.05  # of their variance, beyond three times what is unexplained in half-lit patterns
 _DIM = 0.03  # of the range of counts. A well-exposed speckle has a mean of about 0.07
+_DARK = 0.002  # likewise
+_MORE_LIGHT = "check the laser, and use more power or a longer exposure"
 _NOISE_INTO_FIT = 3  # a fit's error is at most this many times the noise's share of one frame's variance
 
 
@@ -98,7 +100,7 @@ def _why_not_predicted(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     evidence = f"unseen patterns correlate at only {seen.trial.prediction:.2f} with what the matrix expects"
     remedy = "run `specklekit doctor`, and try larger segments"
     if seen.shots.bench.recording:
-        remedy = "record more light or more patterns, or run `specklekit doctor` on the bench itself"
+        remedy = "check that each frame answers its own pattern and that the bench held still, or run `specklekit doctor` on the bench itself"
     return found or (cause(POOR_PREDICTION, evidence, remedy),)
 
 
@@ -124,6 +126,8 @@ def _several_modes(seen: Evidence, diagnosis: Diagnosis, most: float = _MOST_MOD
     least, most = _NEIGHBOURS_OF_SMALL_GRAINS
     if least < _neighbour_correlation(seen) < most:
         name, remedy = causes.SMALL_GRAINS, "close the iris, or move the camera back, until a grain covers three pixels"
+    if seen.trial.limit is None and diagnosis.nonlinearity is None:
+        remedy += ". A camera with a gamma curve looks the same in a recording without repeats"
     return diagnosis.explain(causes.INCOHERENT) or (cause(name, evidence, remedy),)
 
 
@@ -142,15 +146,16 @@ def _neighbour_correlation(seen: Evidence) -> float:
 
 def _too_noisy(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     limit = seen.trial.limit
-    if limit is None:
-        return ()
+    level = float(seen.trial.light.mean())
+    if limit is None:  # a recording's noise is unknown, so only darkness is plain
+        evidence = f"the frames average {level:.3g} counts above black"
+        return (cause(causes.TOO_DIM, evidence, _MORE_LIGHT),) if level < _DARK * seen.shots.room < math.inf else ()
     noise_share = 1 - limit**2
     if not mostly_noise(limit) and 1 - seen.trial.achieved > _NOISE_INTO_FIT * noise_share:
         return ()
-    level = float(seen.trial.light.mean())
     evidence = f"{noise_share:.0%} of the frames' variation is noise, at {level:.3g} counts above black"
     if level <= 0 or level < _DIM * seen.shots.room < math.inf or diagnosis.explain(causes.TOO_DIM):
-        return (cause(causes.TOO_DIM, evidence, "check the laser, and use more power or a longer exposure"),)
+        return (cause(causes.TOO_DIM, evidence, _MORE_LIGHT),)
     if mostly_noise(limit):
         unmoved = cause(causes.NO_MODULATION, evidence, "check the SLM's signal, and the light's polarisation")
         return diagnosis.explain(*_NO_SIGNAL, causes.INCOHERENT) or (unmoved,)

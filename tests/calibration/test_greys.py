@@ -98,6 +98,11 @@ def test_no_table_comes_from_a_bench_that_cannot_give_one(flaws, name):
     assert (report.causes[0].split(":")[0], report.grey_table, report.stroke_turns) == (name, None, None)
 
 
+def test_crosstalk_is_not_taken_for_a_curve():
+    report = sk.measure_greys(bench(slm=SLM | {"crosstalk": 0.2}, camera=CAMERA))
+    assert (report.causes[0].split(":")[0], report.grey_table) == ("crosstalk", None)
+
+
 def test_too_short_a_stroke_fails_with_a_remedy_that_helps():
     slm = SLM | {"stroke_turns": 0.6}
     report = sk.measure_greys(bench(slm=slm, camera=CAMERA))

@@ -194,6 +194,27 @@ def test_a_clipped_recording_is_saturated(tmp_path, ceiling):
     assert (first_cause(report), report.rank) == ("saturated", None)
 
 
+@BOTH
+@pytest.mark.parametrize(
+    ("flaws", "name"),
+    [
+        ({"black_frames": (50, 300), "stamp_pixels": 4}, None),
+        ({"segment_e": 0}, "too dim"),
+        ({"modes": 2}, "several modes"),
+    ],
+)
+def test_a_recording_is_judged_by_what_its_frames_allow(tmp_path, modulation, flaws, name):
+    flawed = FlawedBench(modulation=modulation, input_shape=(3, 4), frame_shape=(16, 16), **{"segment_e": 50} | flaws)
+    values = np.random.default_rng(0).random((400, 3, 4))
+    sk.record(flawed, 2 * np.pi * values if modulation == "phase" else values < 0.5, tmp_path / "run.h5", guard=False)
+    with sk.open_backend(tmp_path / "run.h5") as replay:
+        report = sk.measure_matrix(replay)
+    assert first_cause(report) == name
+    if name is None:
+        condition = report.condition_number or report.real_condition_number
+        assert condition == pytest.approx(true_condition(flawed, slice(4, None)), rel=0.01)
+
+
 @pytest.fixture
 def fibre(shared_data, tmp_path):
     """One polarisation of a real fibre in its mode basis, with its singular values set to span 1.415."""
