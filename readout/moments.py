@@ -3,6 +3,7 @@
 Readouts work on standardised features, so that units cannot matter.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -72,6 +73,40 @@ class Moments:
             basis = subtract_outer(-1.0, mean_left, roots, a=basis.T, overwrite_a=True).T
         basis *= inverse_scale.astype(basis.dtype)
         return cls(shift.astype(float) + mean_left, inverse_scale, basis @ basis.T, targets, target_mean, basis)
+
+    def with_rows(self, own: Samples, more: Samples, precise: bool = False) -> "Moments":
+        """These moments are of the rows ``own``. Returns those of ``own`` and ``more``, reading only ``more``.
+
+        The covariance of all is the mean of the two parts' own, plus that of the parts' means.
+        """
+        other = Moments.of(more, precise)
+        share = own.total / (own.total + more.total)
+        other_share = 1 - share
+        gap = math.sqrt(share * other_share) * (self.mean - other.mean)
+        target_gap = math.sqrt(share * other_share) * (self.target_mean - other.target_mean)
+        mean = share * self.mean + other_share * other.mean
+        variance = share * self._scale**2 + other_share * other._scale**2 + gap**2
+        dtype = np.float32 if precise else self.correlation.dtype  # that of the features
+        inverse_scale = _inverse_scale(variance, np.zeros_like(mean), mean.astype(dtype))
+
+        # From each part's standardised features to those of all the rows.
+        own_factor = self._scale * inverse_scale
+        other_factor = other._scale * inverse_scale
+        gap *= inverse_scale
+        correlation = other.correlation  # which is used up, so that no third matrix is made
+        for number, row in enumerate(correlation):
+            own_part = share * own_factor[number] * own_factor * self.correlation[number]
+            row[:] = own_part + other_share * other_factor[number] * other_factor * row + gap[number] * gap
+        cross = share * own_factor[:, None] * self.cross + other_share * other_factor[:, None] * other.cross
+        cross += np.outer(gap, target_gap)
+        target_mean = share * self.target_mean + other_share * other.target_mean
+        return Moments(mean, inverse_scale, correlation, cross, target_mean)
+
+    @property
+    def _scale(self) -> Array:
+        """The standard deviations."""
+        varies = self.inverse_scale > 0
+        return np.asarray(varies / np.where(varies, self.inverse_scale, 1))
 
     def unscaled(self, weights: Array, bias: Array) -> tuple[Array, Array]:
         """A linear map on standardised features, or on the ``basis``, as one on raw features."""

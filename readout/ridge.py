@@ -25,7 +25,6 @@ _USUAL_WIDE_ALPHA = 1.0  # with more features than rows, an alpha near the varia
 # float32 resolves about 1e-7 of the largest eigenvalue, which is at most the number of features.
 _FLOAT32_ALPHA_PER_FEATURE = 1e-6
 _WORTH_FLOAT64 = 5e-4  # of the targets' variance, gained by the last decade of alpha that float32 allows
-_HUGE_ALPHA = 1e9  # leaves the targets' variance as the error
 
 
 class _HeldOut(NamedTuple):
@@ -49,8 +48,10 @@ def fit_ridge(
     With ``precise``, float32 features are solved for in float64, which allows a far smaller alpha. None does so only
     if the search shows that it is needed.
     """
-    parts = dict.fromkeys([train, *(fitted for fitted, _ in folds)])
-    moments = {part: _moments(part, bool(precise)) for part in parts}
+    moments = {fitted: _moments(fitted, bool(precise)) for fitted, _ in folds}
+    if train not in moments:
+        moments[train] = _moments_of_all(train, folds, moments, bool(precise))
+    is_chosen = alpha is None
 
     def held_out(alpha: float) -> _HeldOut:
         blocks = []
@@ -62,12 +63,11 @@ def fit_ridge(
     if alpha is None:
         error = _squared_error(held_out, classes)
         alpha = choose_alpha(error, _LEAST_GAIN)
-        at_the_limit = alpha <= _resolved_alpha(moments[train])
-        if precise is None and at_the_limit and error(10 * alpha) > error(alpha) + _WORTH_FLOAT64 * error(_HUGE_ALPHA):
+        if precise is None and _needs_float64(alpha, error, train, moments[train]):
             moments.clear()  # frees their memory first
             return fit_ridge(train, folds, classes=classes, precise=True)
         alpha = _negligible_if_as_good(alpha, error)
-    return _final_model(moments[train], alpha, held_out if classes else None)
+    return _final_model(moments[train], alpha, held_out if classes else None, is_chosen)
 
 
 def suits_leaving_one_out(samples: Samples) -> bool:
@@ -77,11 +77,12 @@ def suits_leaving_one_out(samples: Samples) -> bool:
 
 def fit_ridge_leaving_one_out(train: Samples, alpha: float | None = None, *, classes: bool = True) -> LinearModel:
     """As `fit_ridge`, but each row in turn is held out."""
+    is_chosen = alpha is None
     if alpha is None:
         left_out, alpha = _search_leaving_one_out(train, classes)
     else:
         left_out = _LeftOut(train)
-    return _final_model(left_out.moments, alpha, left_out.at if classes else None)
+    return _final_model(left_out.moments, alpha, left_out.at if classes else None, is_chosen)
 
 
 def left_out_scores(features: Array, targets: Array) -> Array:
@@ -97,7 +98,8 @@ def _search_leaving_one_out(train: Samples, classes: bool) -> tuple["_LeftOut", 
     resolved = _resolved_alpha(left_out.moments)
     error = _squared_error(left_out.at, classes)
     alpha = choose_alpha(lambda alpha: error(max(alpha, resolved)), _LEAST_GAIN, _USUAL_WIDE_ALPHA, stride=2)
-    if alpha > resolved:
+    alpha = max(alpha, resolved)
+    if not _needs_float64(alpha, error, train, left_out.moments):
         return left_out, alpha
     left_out = _LeftOut(train, precise=True)
     return left_out, choose_alpha(_squared_error(left_out.at, classes), _LEAST_GAIN, alpha, stride=2)
@@ -139,14 +141,36 @@ def _resolved_alpha(moments: Moments) -> float:
     return _FLOAT32_ALPHA_PER_FEATURE * len(moments.mean) if moments.correlation.dtype == np.float32 else 0.0
 
 
+def _needs_float64(alpha: float, error: Callable[[float], float], train: Samples, moments: Moments) -> bool:
+    """Whether the search ended at the limit of float32 while it still gained."""
+    if alpha > _resolved_alpha(moments):
+        return False
+    means = train.targets[train.used] / train.weights[train.used, None]
+    variance = float(np.average(np.square(means - moments.target_mean).sum(axis=1), weights=train.weights[train.used]))
+    return error(alpha) == math.inf or error(10 * alpha) > error(alpha) + _WORTH_FLOAT64 * variance
+
+
 def _moments(samples: Samples, precise: bool) -> Moments:
     if len(samples.used) < _DUAL_BELOW * samples.width:
         return Moments.between_rows(samples, precise)
     return Moments.of(samples, precise)
 
 
+def _moments_of_all(
+    train: Samples, folds: Sequence[tuple[Samples, Samples]], known: dict[Samples, Moments], precise: bool
+) -> Moments:
+    """Where a fold splits the training rows in two, the product of its larger part need not be taken again."""
+    for fitted, others in folds:
+        is_a_split = others.features is train.features and np.array_equal(
+            fitted.weights + others.weights, train.weights
+        )
+        if is_a_split and others.total > 0 and known[fitted].basis is None:
+            return known[fitted].with_rows(fitted, others, precise)
+    return _moments(train, precise)
+
+
 def _squared_error(held_out: Callable[[float], _HeldOut], classes: bool) -> Callable[[float], float]:
-    """The held-out error at any alpha, which is infinite where alpha is lost in the rounding."""
+    """The mean held-out error at any alpha, which is infinite where alpha is lost in the rounding."""
 
     @functools.cache
     def error(alpha: float) -> float:
@@ -158,7 +182,7 @@ def _squared_error(held_out: Callable[[float], _HeldOut], classes: bool) -> Call
         errors = np.square(scores - means).sum(axis=1)
         if classes:  # a row of counts is many labels, which differ from their mean
             errors += 1 - np.square(means).sum(axis=1)
-        return float(weights @ errors)
+        return float(weights @ errors / weights.sum())
 
     return error
 
@@ -170,14 +194,21 @@ def _negligible_if_as_good(alpha: float, error: Callable[[float], float]) -> flo
     return least if least < alpha and as_good else alpha
 
 
-def _final_model(moments: Moments, alpha: float, held_out: Callable[[float], _HeldOut] | None) -> LinearModel:
-    """``held_out`` is given for classes, whose temperature it sets."""
+def _final_model(
+    moments: Moments, alpha: float, held_out: Callable[[float], _HeldOut] | None, is_chosen: bool
+) -> LinearModel:
+    """``held_out`` is given for classes, whose temperature it sets.
+
+    An alpha that was chosen on a part of the rows may be lost in the rounding of all, and is then raised.
+    """
     try:
         model = _solve(moments, alpha)
         if held_out is None:
             return model
         scores, counts, _ = held_out(alpha)
     except linalg.LinAlgError:
+        if is_chosen:
+            return _final_model(moments, alpha * math.sqrt(10), held_out, is_chosen)
         raise ValueError(f"alpha={alpha:g} is too small for features this close to dependent") from None
     return dataclasses.replace(model, temperature=fit_temperature(scores, counts))
 

@@ -22,7 +22,7 @@ MOST_CLASSES = 32  # whole numbers with more distinct values than this are taken
 # The reference beam's field, over the rms field of the data. With E for that of a row, |reference + E| is a power
 # series in E / reference: a strong beam gives nearly linear features, and a weak one sharp bends. So it plays the
 # part of an RBF kernel's width.
-_REFERENCES = 0.5, 0.7, 1.0, 1.5, 2.0, 3.0, 6.0, 20.0
+_REFERENCES = 0.5, 0.7, 1.0, 1.5, 3.0, 6.0, 20.0
 USUAL_REFERENCE = 1.5  # E then cancels the beam on a tenth of the pixels, and the other nine tenths stay smooth
 
 _TRIAL_ROWS = 1000  # a trial takes about 0.1 s

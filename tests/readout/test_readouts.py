@@ -17,8 +17,10 @@ from optics.rows import LazyRows
 from readout import cross_entropy as loss_module
 from readout.cross_entropy import cross_entropy
 from readout.metrics import fit_temperature, softmax, total_bits
+from readout.moments import Moments
 from readout.ngram import Grams
 from readout.ridge import left_out_scores
+from readout.samples import Samples
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((9000, 12)) @ RANDOM.standard_normal((12, 12)) + 3
@@ -161,6 +163,26 @@ def test_float64_takes_over_where_float32_would_hide_the_signal(rows):
     strong, faint = generator.standard_normal((2, rows + 200, 1))
     x = (strong + 2e-4 * faint * generator.standard_normal(256)).astype(np.float32)
     assert sk.RidgeRegressor().fit(x[:rows], faint[:rows]).score(x[rows:], faint[rows:]) > 0.99
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_the_moments_of_two_parts_join_into_those_of_all(dtype):
+    steps = np.arange(9000) >= 7000
+    x = np.c_[X + steps[:, None], steps, np.full(9000, 0.1), steps * X[:, 0]].astype(dtype)
+    weights = 1.0 + np.arange(9000) % 3
+    samples = Samples(x, X[:, :2] ** 2 * weights[:, None], weights)
+    first, last = samples.only(np.flatnonzero(~steps)), samples.only(np.flatnonzero(steps))
+    joined, wanted = Moments.of(first).with_rows(first, last), Moments.of(samples)
+    for name in ("mean", "inverse_scale", "correlation", "cross", "target_mean"):
+        np.testing.assert_allclose(getattr(joined, name), getattr(wanted, name), 1e-4, 1e-5, err_msg=name)
+
+
+def test_an_alpha_that_was_chosen_is_never_refused_as_too_small():
+    for seed in range(12):
+        generator = np.random.default_rng(seed)
+        sources = generator.random((2000, 5))
+        x = np.square(sources @ generator.standard_normal((5, 200))).astype(np.float32)
+        assert sk.RidgeRegressor().fit(x, sources[:, 0] * sources[:, 1]).score(x, sources[:, 0] * sources[:, 1]) > 0.999
 
 
 def test_a_fit_that_did_not_converge_says_so():
