@@ -1,5 +1,6 @@
 """What a backend is, in typed fields, and whether two backends are the same for a stored result."""
 
+import functools
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -146,9 +147,14 @@ def _physics(seed: int, keys: dict[str, Any]) -> dict[str, Any]:
     return {"seed": seed} | {key: value for key, value in keys.items() if key not in _NOT_PHYSICS}
 
 
+@functools.cache
+def _validator() -> TypeAdapter[Description]:
+    return TypeAdapter(Description)
+
+
 def read_description(stored: dict[str, Any]) -> Description:
     """From the JSON of a stored file of any format version."""
-    description = TypeAdapter(Description).validate_python(stored)
+    description = _validator().validate_python(stored)
     if "physics" in stored:
         return description
     try:
@@ -157,7 +163,7 @@ def read_description(stored: dict[str, Any]) -> Description:
             fields["physics"] = _physics(description.setup["seed"], changed)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError("its set-up is damaged") from error
-    return TypeAdapter(Description).validate_python(stored | fields)
+    return _validator().validate_python(stored | fields)
 
 
 def difference(stored: Description, present: Description, depends_on: Collection[str] = EVERYTHING) -> str | None:

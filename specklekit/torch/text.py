@@ -5,23 +5,19 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from optics.backend import Backend
 from optics.bench import Bench
-from optics.exposure import exposure_for
 from optics.layers.ideal import IdealMedium
 from optics.layers.stack import Layer, Stack
-from optics.layers.table_code import TableCode, level_of_each_segment
-from optics.rows import LazyRows
+from optics.layers.table_code import TableCode
 from readout.metrics import fit_temperature, total_bits
 from readout.model import LinearModel
 from readout.scoring import with_temperature
 from specklekit.io.corpus import ALPHABET
 from specklekit.learning.text import TEST, TRAIN, VAL, TextResult, TextTask
 from specklekit.learning.text_features import FrameCount, StackFeatures
-from specklekit.torch.optics import MatrixOptics
+from specklekit.torch.text_medium import TrainingMedium
 from specklekit.torch.text_network import TextNetwork
 
 STUDY_PARAMETERS = 27_675  # the funhouse study's readout: 27 classes from 1,024 features and a bias
@@ -30,8 +26,8 @@ _ENCODER_SHARE = 0.732  # of the parameters, chosen on the validation slice of t
 _CHARACTERS_A_STEP = 250  # more steps than this gives only overfit the text
 _FEWEST_STEPS = 300
 _MOST_STEPS = 8000
-_FEATURE_SCALE = 2.0  # the mean feature of a fully lit SLM
-_ROOT_FLOOR = 1e-4  # of that SLM's intensity. At zero, the root's slope is infinite
+_NOISE = 0.03  # of the mean feature, added in training. It keeps the tables from overfitting
+_NOISE_BESIDE_A_CAMERA = 0.015  # whose own noise does part of that
 _PLAIN_GAIN = 4.0  # gives the plain network's hidden units features of the same size
 
 
@@ -80,11 +76,11 @@ def train_text(
         raise ValueError(f"steps must be 1 or more, not {steps}")
     levels, pixels = _sizes(task.window, parameters, backend)
     bench = Bench.of(backend or IdealMedium(levels, pixels, seed))
-    medium = _Medium(bench, levels, pixels)
+    medium = TrainingMedium(bench, levels, pixels, seed)
 
     network = TextNetwork(task.window, levels, pixels, medium.features, seed)
-    network.train(task.slices[TRAIN], steps, progress)
-    result = _on_the_bench(task, network, medium)
+    network.train(task.slices[TRAIN], steps, _NOISE_BESIDE_A_CAMERA if medium.is_noisy else _NOISE, progress)
+    result = _on_the_bench(task, network, bench, medium)
     plain = _plain_network(task, parameters, steps, seed, lambda done: progress(steps + done))
     return dataclasses.replace(
         result,
@@ -106,42 +102,13 @@ def _sizes(window: int, parameters: int, backend: Backend | None) -> tuple[int, 
     return levels, min(pixels, math.prod(backend.frame_shape)) if backend else pixels
 
 
-class _Medium:
-    """The bench's matrix, from the tables' levels to the roots of the chosen pixels."""
-
-    def __init__(self, bench: Bench, levels: int, pixels: int) -> None:
-        if bench.recording or bench.modulation == "binary":
-            raise ValueError("a trained encoding needs a live bench with grey levels: an amplitude or a phase SLM")
-        about = bench.describe()
-        self.bench = bench
-        self.pixels = pixels
-        self.exposure_s = about.exposure_s
-        self._optics = MatrixOptics.of(bench, None)
-        self._optics.keep_pixels(np.arange(pixels) * about.pixels // pixels)
-        self._optics.join_segments(level_of_each_segment(levels, about.segments))
-        self._radians = math.pi if bench.modulation == "phase" else 1.0
-        self.full_light = self._optics.mean_full_light()
-        if not self.full_light > 0:
-            raise ValueError("no light reaches the camera, so there is nothing to train through")
-
-    def features(self, sums: Tensor) -> Tensor:
-        intensity = self._optics(self._radians * sums.clamp(0, 1))
-        return _FEATURE_SCALE * torch.sqrt(intensity / self.full_light + _ROOT_FLOOR)
-
-
-def _on_the_bench(task: TextTask, network: TextNetwork, medium: _Medium) -> TextResult:
-    """Find an exposure for the learnt patterns, scale the readout to its counts, and score the real frames."""
-    bench = medium.bench
+def _on_the_bench(task: TextTask, network: TextNetwork, bench: Bench, medium: TrainingMedium) -> TextResult:
+    """Score the bench's own frames."""
     code = TableCode(network.tables, bench.input_shape, bench.modulation)
-    windows = task.slices[TRAIN].windows
-    patterns = LazyRows((len(windows), *bench.input_shape), lambda start, stop: code(windows[start:stop]))
-    layer = Layer(code, bench.backend, exposure_for(bench, patterns), root=True)
-    features = StackFeatures(Stack([layer], medium.pixels), task.slices, FrameCount())
-
-    exposure_s = features.stages[0].bench.exposure_s
-    full_light = medium.full_light * (exposure_s / medium.exposure_s if exposure_s and medium.exposure_s else 1)
     weights, bias = network.readout
-    readout = LinearModel(weights * _FEATURE_SCALE / math.sqrt(full_light), bias, alpha=0.0)
+    stack = Stack([Layer(code, bench.backend, medium.exposure_s, root=True)], len(weights))
+    features = StackFeatures(stack, task.slices, FrameCount())
+    readout = LinearModel(medium.feature_scale * weights, bias, alpha=0.0)
     readout, val_bpc = with_temperature(readout, features.blocks(VAL))
     return task.result_of(features, "trained", readout, val_bpc)
 
@@ -152,11 +119,12 @@ def _plain_network(
     """The same tables and readout, with rectifiers in place of the light."""
     units = (parameters - ALPHABET) // ((task.window + 1) * ALPHABET)
     network = TextNetwork(task.window, units, units, lambda sums: _PLAIN_GAIN * sums.relu(), seed)
-    network.train(task.slices[TRAIN], steps, progress)
+    network.train(task.slices[TRAIN], steps, _NOISE, progress)
     val, test = task.slices[VAL], task.slices[TEST]
     val_logits = network.logits(val.windows)
     temperature = fit_temperature(val_logits, val.counts)
     return {
-        "val_bpc": total_bits(val_logits / temperature, val.counts) / val.counts.sum(dtype=float),
-        "test_bpc": total_bits(network.logits(test.windows) / temperature, test.counts) / test.counts.sum(dtype=float),
+        "val_bpc": total_bits(val_logits / temperature, val.counts) / float(val.counts.sum(dtype=float)),
+        "test_bpc": total_bits(network.logits(test.windows) / temperature, test.counts)
+        / float(test.counts.sum(dtype=float)),
     }
