@@ -122,8 +122,10 @@ def _model_lines(diagnosis: Diagnosis) -> list[_Line]:
         _assumption(diagnosis, "pairing", diagnosis.ghost, "no ghost of the pattern before", names.LAG),
         _stability(diagnosis),
         _assumption(diagnosis, "frames", diagnosis.bad_frames, "{} left out", names.BAD_FRAMES, names.REPEATED_FRAMES),
-        _assumption(diagnosis, "exposure control", diagnosis.exposure_delay, "applied {} frames late", names.EXPOSURE),
-        _assumption(diagnosis, "linearity", diagnosis.nonlinearity, "within {:.1%} of the speckle", names.NOT_LINEAR),
+        _assumption(
+            diagnosis, "exposure control", diagnosis.exposure_delay, "in force after {} frames", names.EXPOSURE
+        ),
+        _assumption(diagnosis, "linearity", diagnosis.nonlinearity, "no bend that matters", names.NOT_LINEAR),
         _assumption(
             diagnosis,
             "interference",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from calibration.causes import BAD_FRAMES, cause, name_of
+from calibration.causes import BAD_FRAMES, NOT_LINEAR, cause, name_of
 from calibration.diagnosis import light, paired, still
 from calibration.diagnosis.evenly_lit import evenly_lit, leakage, measure_beam
 from calibration.diagnosis.interfering import interfering
@@ -20,6 +20,7 @@ from optics.rows import Array
 
 _FEW_BAD_FRAMES = 5
 _FEW_BAD_SHARE = 0.01
+_GROSS_BEND = 0.2
 _SURELY_INCOHERENT = 0.2  # neither a bent camera nor an uneven beam lowers the visibility as far
 
 
@@ -47,6 +48,8 @@ def examine(sample: Sample) -> Diagnosis:
         _test_model(sample, found, clipping)
     else:
         found.add(clipping)
+        if repeated and not sample.clips and sample.swing > sample.noise:
+            _test_for_gross_bend(sample, found)
     found.add(_too_many_bad_frames(sample))
     figure = found.figures.get
     return Diagnosis(
@@ -102,6 +105,13 @@ def _test_model(sample: Sample, found: _Findings, clipping: Verdict) -> None:
     found.add(leakage(sample, beam))
     if not found.add(uneven, "the beam's profile") and not surely_incoherent:
         found.add(visibility, "interference")
+
+
+def _test_for_gross_bend(sample: Sample, found: _Findings) -> None:
+    """A strong gamma stands out even from a ghost or from drift, and it spoils figures that those do not."""
+    bent = linear(sample, model_error(sample), None)
+    if (bent.figure or 0) > _GROSS_BEND and NOT_LINEAR not in map(name_of, found.causes):
+        found.add(bent)
 
 
 def _too_many_bad_frames(sample: Sample) -> Verdict:

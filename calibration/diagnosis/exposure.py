@@ -22,6 +22,9 @@ _FOLLOWS = 0.3  # of that step, as a logarithm. A gamma of 0.45 follows by 0.45
 _SURELY_APPLIED_S = 2e-3  # longer than any camera's shortest exposure
 _SHORTEST_LIKELY_S = 1e-6
 _FEWEST_UNCLIPPED = 0.25  # of the pixels
+_LEAST_CONTRAST = 0.1
+_BLACK_ERROR = 0.3  # counts: the largest standard error with which a black level is given
+_BLACK_ERROR_SHARE = 1.2e-4  # of the range, if that is more
 _CLEAR = 4  # the speckle's variance over the noise's
 _FEWEST_PIXELS = 8
 _PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
@@ -119,14 +122,27 @@ def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None
     growth = longer.halves[:, unclipped] - base
     share = short.exposure_s / (longer.exposure_s - short.exposure_s)
 
-    speckle = growth - growth.mean(axis=1, keepdims=True)
+    correction, error = _speckle_left(base - share * growth, growth)
+    if error * abs(growth.mean()) > max(_BLACK_ERROR, _BLACK_ERROR_SHARE * (sample.span or 0)):
+        return None
+    return float(base.mean() - (share + correction) * growth.mean())
+
+
+def _speckle_left(black: Array, growth: Array) -> tuple[float, float]:
+    """The share of ``growth`` that is still in ``black``, and its error. Zeros if none stands out.
+
+    Both are (2, pixels). Each half is compared with the other's, whose noise is independent.
+    """
+    speckle = (growth - growth.mean(axis=1, keepdims=True))[::-1]
     variance = float(np.mean(speckle[0] * speckle[1]))
     noise = float(np.mean((speckle[0] - speckle[1]) ** 2)) / 2
-    if variance > 10 * noise + TINY and variance > 0.01 * growth.mean() ** 2:
-        products = (base - base.mean(axis=1, keepdims=True) - share * speckle) * speckle[::-1]
-        if abs(products.mean()) > SIGNIFICANT / 2 * products.std() / math.sqrt(products.shape[1]):
-            share += float(products.mean()) / variance
-    return float(base.mean() - share * growth.mean())
+    if variance <= max(_CLEAR * noise, (_LEAST_CONTRAST * growth.mean()) ** 2):
+        return 0.0, 0.0
+    pattern = black - black.mean(axis=1, keepdims=True)
+    share = float(np.mean(pattern * speckle)) / variance
+    rest = np.mean((pattern - share * speckle[::-1]) * speckle, axis=0)
+    error = float(rest.std()) / math.sqrt(len(rest)) / variance
+    return (share, error) if abs(share) > SIGNIFICANT / 2 * error else (0.0, 0.0)
 
 
 def _two_darks(bench: Bench, sample: Sample, exposure_s: float) -> tuple[_Dark, _Dark] | None:

@@ -69,7 +69,7 @@ def model_error(sample: Sample) -> float | None:
 def linear(sample: Sample, error: float | None, curve: Curve | None) -> Verdict:
     """The rms of Sorkin's sum, over the spread of the brightest frame. ``error`` is the `model_error`."""
     if error is None:
-        return _compression(curve)
+        return UNTESTED if sample.repeatable_rounding else _compression(curve)  # coarse counts bend, too
     error = max(0.0, error - sample.repeatable_rounding - _CUT_NOISE * sample.noise)
     frames = sample.model_frames[0]
     spread = max(float(frames.std(axis=1).max()), 0.5 * float(frames.mean(axis=1).max())) + TINY

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from calibration.causes import EXPOSURE, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM
+from calibration.causes import DRIFT, EXPOSURE, LAG, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, UNSTEADY
 from calibration.diagnosis.examine import ceiling_note, examine
 from calibration.diagnosis.exposure import black_level, exposure_applied, overexposed_ceiling
 from calibration.diagnosis.probe import TILES, probe_patterns
@@ -96,9 +96,11 @@ def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, 
     ceiling = overexposed_ceiling(bench, sample, exposure_s)
     if ceiling != sample.ceiling:
         notes = (*(note for note in notes if note != ceiling_note(sample.ceiling)), ceiling_note(ceiling))
-    black = None if diagnosis.among(NOT_LINEAR, EXPOSURE) else black_level(bench, sample, exposure_s)
+    linearity_unknown = diagnosis.nonlinearity is None and diagnosis.among(LAG, DRIFT, UNSTEADY)
+    extrapolates = not linearity_unknown and not diagnosis.among(NOT_LINEAR, EXPOSURE)
+    black = black_level(bench, sample, exposure_s) if extrapolates else None
     if black is None:
-        notes += ("the black level was not measured, since the counts do not follow the exposure",)
+        notes += ("the black level could not be extrapolated: to measure it, block the beam",)
     return dataclasses.replace(diagnosis, ceiling=ceiling, black_level=black, notes=notes)
 
 

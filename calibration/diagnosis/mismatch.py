@@ -49,7 +49,7 @@ def flicker_depth(differences: Mismatch) -> float:
 
 def mean_product(first: Array, second: Array) -> Array:
     """Over the pixels, row by row."""
-    return np.asarray(np.einsum("...i,...i->...", first, second), float) / max(first.shape[-1], 1)
+    return np.asarray(np.einsum("...i,...i->...", first, second).astype(float) / max(first.shape[-1], 1))
 
 
 def slope_and_error(responses: Array, regressors: Array) -> tuple[float, float]:

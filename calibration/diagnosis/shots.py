@@ -62,7 +62,8 @@ class Shots:
         """(len(numbers), segments) the patterns of these frames."""
         if len(numbers) and np.ptp(numbers) < min(4 * len(numbers), block_rows(self.about.segments)):
             first = numbers.min()  # they lie close together, so one read is quicker
-            return self.patterns[first : numbers.max() + 1][numbers - first].reshape(len(numbers), -1)
+            together = self.patterns[first : numbers.max() + 1]
+            return np.take(together, numbers - first, axis=0).reshape(len(numbers), -1)
         rows = [self.patterns[number : number + 1].reshape(-1) for number in numbers]
         return np.array(rows).reshape(len(numbers), self.about.segments)
 
@@ -77,7 +78,7 @@ class Shots:
         numbers = np.flatnonzero(usable)
         numbers = numbers[np.argsort(self.shown[numbers], kind="stable")]
         pairs = np.column_stack([numbers[:-1], numbers[1:]])
-        return pairs[self.shown[pairs[:, 0]] == self.shown[pairs[:, 1]]]
+        return pairs.compress(self.shown[pairs[:, 0]] == self.shown[pairs[:, 1]], axis=0)
 
 
 def take_shots(bench: Bench, patterns: Rows, exposure_s: float | None, probe: int, stride: Pair = (1, 1)) -> Shots:

@@ -13,6 +13,7 @@ from calibration.causes import DRIFT, UNSTEADY, cause
 from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, flicker_depth, mean_product, slope_and_error
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
+from optics.rows import Array
 
 _FATAL_DRIFT = 0.02  # of the speckle's variance
 _NOTABLE_DRIFT = 1e-4
@@ -41,10 +42,10 @@ class SettledNoise(NamedTuple):
 
 def settled_noise(sample: Sample) -> SettledNoise | None:
     """White noise spreads evenly over the eigenvalues of the frames' deviations. Structured noise lifts a few."""
-    deviations = []
+    deviations: list[Array] = []
     for burst in sample.bursts:
         frames = sample.light[burst[1:][sample.usable[burst[1:]]][:_SETTLED_FRAMES]].astype(float)
-        if len(frames) > 1 and sum(map(len, deviations)) < _SETTLED_FRAMES:
+        if len(frames) > 1 and sum(len(part) for part in deviations) < _SETTLED_FRAMES:
             mean = frames.mean(axis=0)
             power = mean_product(frames, mean) / (mean_product(mean, mean) + TINY)
             deviations.append(frames - power[:, None] * mean)

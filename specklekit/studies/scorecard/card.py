@@ -72,7 +72,7 @@ class Scorecard:
 
     def table(self) -> Table:
         """For each flaw and check, the weakest strength at which it fails on every SLM that was tried."""
-        rows: Table = [("flaw", "strengths", *CHECKS)]
+        rows: list[tuple[str, ...]] = [("flaw", "strengths", *CHECKS)]
         for flaw in FLAWS:
             if any(case.doses[0].flaw is flaw for case, _ in self.outcomes("single")):
                 strengths = ", ".join(f"{value:g}" for value in flaw.strengths)

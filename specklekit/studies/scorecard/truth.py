@@ -23,6 +23,7 @@ from specklekit.studies.scorecard.cases import Case, as_setup
 # What changes from frame to frame is no part of the optics that a figure describes.
 _PASSING = "medium.flicker", "medium.fade_s", "slm.ghost", "slm.zero_order_jitter_rad"
 _PATTERNS = 64
+_STEADY = 0.1
 _NULL = 1e-6  # of the largest singular value: float32 rounding
 
 # The tolerances. Those of figures that rest on a few hundred grains include the scatter of so few.
@@ -77,8 +78,9 @@ class Truth:
             self._optics.acquire(contexts).reshape(len(contexts), -1).astype(float), compute_uv=False
         )
         if "medium.decorrelation_s" not in self._case.keys:
-            yield Figure("rank", report.rank, 0, np.count_nonzero(values > _NULL * values[0]))
-        if report.passed and report.pixels_kept == report.pixels:
+            yield Figure("rank", report.rank, 0, int(np.count_nonzero(values > _NULL * values[0])))
+        steady = (report.flicker or 0) < _STEADY  # the raw frames' condition number rightly includes the flicker
+        if report.passed and steady and report.pixels_kept == report.pixels:
             yield Figure.near("condition number", report.condition_number, values[0] / values[-1], _CONDITION)
 
     def camera(self, report: CameraReport) -> Iterator[Figure]:
@@ -105,9 +107,11 @@ class Truth:
 
     def focus(self, report: FocusReport) -> Iterator[Figure]:
         if report.pattern is not None:
-            # The figure is that of the SLM's own light, against the speckle that the same segments give elsewhere.
-            frame = self._ideal("medium.halo_radius", "slm.contrast").acquire(report.pattern[None])[0]
-            truth = float(frame[report.pixel] / frame.mean())
+            # The figure is that of the SLM's own light, against random patterns with as many segments lit.
+            optics = self._ideal("medium.halo_radius", "slm.contrast")
+            lit = 1.0 if optics.modulation == "phase" else float(report.pattern.mean())
+            background = optics.acquire(random_patterns(optics, _PATTERNS, lit=lit)).mean()
+            truth = float(optics.acquire(report.pattern[None])[0][report.pixel] / background)
             yield Figure.near("enhancement", report.enhancement, truth, _ENHANCEMENT)
 
     def _black_level(self, value: float | None) -> Figure:
