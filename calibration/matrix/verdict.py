@@ -44,6 +44,7 @@ _MOST_POWER_CHANGE = 0.1  # during the measurement. It scales the columns by hal
 _STILL_MEDIUM = 0.95  # likeness of the first frames and the last
 _OTHER_PATTERNS = 16
 _MOST_UNEXPLAINED = 0.05  # of their variance, beyond three times what is unexplained in half-lit patterns
+_EXACTLY_EXPLAINED = 0.003  # of the variance, with the noise taken out
 _DIM = 0.03  # of the range of counts. A well-exposed speckle has a mean of about 0.07
 _DARK = 0.002  # likewise
 _MORE_LIGHT = "check the laser, and use more power or a longer exposure"
@@ -79,13 +80,21 @@ def judge(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     if not predicts(trial.prediction, trial.limit):
         return _why_not_predicted(seen, diagnosis)
 
-    most_modes = _MOST_MODES if trial.achieved < NEARLY_PERFECT else _MOST_MODES_IF_PREDICTED
     return (
-        _several_modes(seen, diagnosis, most_modes)
+        _modes_in_spite_of_prediction(seen, diagnosis)
         or _incoherent(seen, diagnosis)
         or _wrong_black(seen, diagnosis)
         or _wrong_amplitudes(seen)
     )
+
+
+def _modes_in_spite_of_prediction(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
+    """With few segments, one mode can mimic two rather well, but its rows and its focus are then wrong."""
+    suspected = diagnosis.explain(causes.SEVERAL_MODES, causes.SMALL_GRAINS) if seen.mixing else ()
+    imperfect = seen.trial.achieved < NEARLY_PERFECT
+    if seen.modes is None:
+        return suspected if imperfect else ()
+    return _several_modes(seen, diagnosis, _MOST_MODES if imperfect or suspected else _MOST_MODES_IF_PREDICTED)
 
 
 def _why_not_predicted(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
@@ -100,7 +109,7 @@ def _why_not_predicted(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     evidence = f"unseen patterns correlate at only {seen.trial.prediction:.2f} with what the matrix expects"
     remedy = "run `specklekit doctor`, and try larger segments"
     if seen.shots.bench.recording:
-        remedy = "check that each frame answers its own pattern and that the bench held still, or run `specklekit doctor` on the bench itself"
+        remedy = "check that each frame answers its own pattern, and run `specklekit doctor` on the bench itself"
     return found or (cause(POOR_PREDICTION, evidence, remedy),)
 
 
@@ -165,13 +174,16 @@ def _too_noisy(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
 def _incoherent(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     """Segments also fail to interfere where the medium keeps them apart, and then the matrix is right.
 
-    Half-lit patterns cannot tell that from incoherent light, which they take for a strong reference. Dimmer ones can.
+    A fit takes incoherent light for a strong reference, and comes close. But it is never exact, least of all for
+    patterns that are less than half lit.
     """
     found = diagnosis.among(causes.INCOHERENT)
     if not found or seen.mixing or seen.shots.bench.recording:
         return found
     if seen.about.modulation == "phase":
         return ()
+    if seen.trial.unexplained() > _EXACTLY_EXPLAINED:
+        return found
     quarter_lit = np.random.default_rng(4).random((_OTHER_PATTERNS, seen.about.segments)) < 0.25
     return found if _unexplained_beyond_usual(seen, quarter_lit) > _MOST_UNEXPLAINED else ()
 

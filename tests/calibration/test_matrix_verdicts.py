@@ -86,6 +86,12 @@ def test_a_stroke_that_is_a_little_off_keeps_its_rank(stroke):
         assert (report.rank, first_cause(report)) == (64, "grey table")
 
 
+@pytest.mark.parametrize("side", [2, 3, 4])
+def test_a_strong_reference_does_not_stand_in_for_incoherent_light_on_a_few_segments(side):
+    report = sk.measure_matrix(simulated("binary", {"shape": [side, side]}, {"coherence": 0}))
+    assert first_cause(report) == "incoherent"
+
+
 def test_amplitudes_that_are_not_the_ones_asked_for_are_found():
     healthy = simulated("amplitude", camera={"exposure_s": 5e-5})
     squared = Plain(healthy, lambda patterns: healthy.acquire(patterns**2))
