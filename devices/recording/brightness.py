@@ -76,17 +76,18 @@ class Brightness:
             has_doubled = len(self._known[group]).bit_length() > before.bit_length()
             if has_doubled or rightly_dim[in_group].any():
                 self._sum_up(group)
+        self._extend_limits()
 
     def _sum_up(self, group: int) -> None:
         known = self._known[group]
-        usual = np.median(known[:_USUAL_FRAMES], axis=0)
+        first = np.sort(known[:_USUAL_FRAMES], axis=0)
+        usual = first[(len(first) - 1) // 2]
         rare = min(int(_RARE_SHARE * self._seen[group]), len(known) - 1)
         dimmest = np.partition(known, rare, axis=0)[rare]
         self._usual[group] = usual
         self._least[group] = np.minimum(usual * [_DIM_BELOW, _DIM_BELOW_IN_SPREAD], _BELOW_THE_DIMMEST * dimmest)
         self._least[group, self._least[group] <= 0] = -np.inf
         self._has_frames[group] = True
-        self._extend_limits()
 
     def _extend_limits(self) -> None:
         """A group with no frames yet gets its limit from the others."""

@@ -30,7 +30,8 @@ class Run:
         self._recording = recording
         self._wanted = wanted
         self._clipping = Clipping(recording.description)
-        self._watch = Watch(bench, recording, wanted) if guard and wanted and not is_on_purpose(recording) else None
+        is_watched = guard and wanted and bench.recording is None and not is_on_purpose(recording)
+        self._watch = Watch(bench, recording, wanted) if is_watched else None
 
     def complete(self, progress: Callable[[int], None]) -> None:
         """``progress`` gets the number of frames that the file holds."""

@@ -152,7 +152,9 @@ def _lost_light(run: Recording, survey: _Survey) -> list[Spoiled]:
         return []
     for _ in range(_REFITS):  # the spoiled frames have bent the fit, which hides some of their kind
         is_dim |= _falls_short(level, error, _fitted_level(run, rows, level, ~is_dim))
-    return [Spoiled("light", "the light was lost or had faded", rows[is_dim])]
+    are_zeros = not np.any(level[is_dim] + run.description.black_level)  # with no black level, either gives those
+    cause = f"the light was lost, or {Fault.ZEROS.cause}" if are_zeros else "the light was lost or had faded"
+    return [Spoiled("light", cause, rows[is_dim])]
 
 
 def _bright_for_its_group(energy: Array, level: Array) -> Array:

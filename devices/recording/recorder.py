@@ -4,11 +4,13 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 import numpy as np
 
+from devices.errors import DeviceError
 from devices.recording.filling import Run
 from devices.recording.layout import Header, lay_out, patterns_crc32, require_room
 from devices.recording.probes import Schedule, probe_pattern, shuffled_order, usual_interval
@@ -22,6 +24,16 @@ from optics.rows import Rows, as_rows
 from optics.validation import check_pattern_shape
 
 _SERIES_BITS = 48  # too many for two recordings to meet, and few enough for JSON readers to keep exact
+
+
+@dataclass(frozen=True)
+class _Options:
+    """As `record` explains them."""
+
+    series: int | None
+    shuffle: bool
+    guard: bool
+    probe_every: int | None
 
 
 def record(
@@ -77,44 +89,63 @@ def record(
     bench = Bench.of(backend)
     path = Path(path)
     patterns = as_rows(patterns)
-    _check_arguments(bench, patterns, series, shuffle, probe_every)
+    options = _Options(series, shuffle, guard, probe_every)
+    _check_arguments(bench, patterns, options)
+    progress = progress or (lambda count: None)
     with _sole_writer(path):
-        is_new = not os.path.lexists(path)
-        if is_new:
-            _create(bench, patterns, path, series, shuffle, guard, probe_every)
-        elif not resume:
+        if not os.path.lexists(path):
+            return _begin(bench, patterns, path, options, progress)
+        if not resume:
             raise ValueError(f"{path} exists and is never overwritten: choose another name, or resume it")
-        try:
-            with Recording(path) as recording:
-                guard = guard and not recording.on_purpose and bench.recording is None
-                if is_new:
-                    wanted = [range(recording.planned)]
-                else:
-                    check_same_run(recording, patterns, series, shuffle)
-                    wanted = places_to_resume(bench, recording, guard)
-                Run(bench, patterns, recording, wanted, guard).complete(progress or (lambda count: None))
-        except ValueError:
-            if is_new:
-                _remove_if_empty(path)
-            raise
-    return sum(map(len, wanted))
+        return _resume(bench, patterns, path, options, progress)
 
 
-def _check_arguments(bench: Bench, patterns: Rows, series: int | None, shuffle: bool, probe_every: int | None) -> None:
+def _begin(bench: Bench, patterns: Rows, path: Path, options: _Options, progress: Callable[[int], None]) -> int:
+    lacked_exposure = _lacks_exposure(bench)
+    _create(bench, patterns, path, options)
+    try:
+        with Recording(path) as recording:
+            Run(bench, patterns, recording, [range(recording.planned)], options.guard).complete(progress)
+    except ValueError:
+        if _is_empty(path):  # refused at the first frame: leave the name free
+            path.unlink()
+        raise
+    except DeviceError:
+        if lacked_exposure and _is_empty(path):  # the exposure may have been chosen in the dark
+            bench.keep_exposure(None)
+        raise
+    return recording.planned
+
+
+def _resume(bench: Bench, patterns: Rows, path: Path, options: _Options, progress: Callable[[int], None]) -> int:
+    with Recording(path) as recording:
+        check_same_run(recording, patterns, options.series, options.shuffle)
+        guard = options.guard and not recording.on_purpose and bench.recording is None
+        if recording.exposed or not _lacks_exposure(bench):
+            wanted = places_to_resume(bench, recording, guard)
+            Run(bench, patterns, recording, wanted, guard).complete(progress)
+            return sum(map(len, wanted))
+    # It has no frame to lose, and its exposure may have been chosen in the dark. So it begins again.
+    path.unlink()
+    stored = _Options(recording.series, recording.shuffled, guard, recording.schedule.interval)
+    return _begin(bench, patterns, path, stored, progress)
+
+
+def _check_arguments(bench: Bench, patterns: Rows, options: _Options) -> None:
     check_pattern_shape(patterns.shape, bench.input_shape)
     if not patterns.shape[0]:
         raise ValueError("there are no patterns to record")
-    if series is not None and not 0 <= series < 2**63:
-        raise ValueError(f"series must be from 0 to 2**63 - 1, not {series}")
-    if probe_every is not None and probe_every < 0:
-        raise ValueError(f"probe_every must be 0 or more, not {probe_every}")
-    if shuffle and bench.recording is not None:
+    if options.series is not None and not 0 <= options.series < 2**63:
+        raise ValueError(f"series must be from 0 to 2**63 - 1, not {options.series}")
+    if options.probe_every is not None and options.probe_every < 0:
+        raise ValueError(f"probe_every must be 0 or more, not {options.probe_every}")
+    if options.shuffle and bench.recording is not None:
         raise ValueError(f"the frames of {bench.recording.path} are exposed already: only a live bench can shuffle")
 
 
 @contextmanager
 def _sole_writer(path: Path) -> Iterator[None]:
-    clear_dead_drafts(path.parent)
+    clear_dead_drafts(path.parent)  # also where the run is only resumed
     require_folder_of(path)
     real = path.resolve()
     lock = real.with_name(f".{real.name}.lock")
@@ -130,35 +161,27 @@ def _sole_writer(path: Path) -> Iterator[None]:
             lock.unlink(missing_ok=True)
 
 
-def _create(
-    bench: Bench, patterns: Rows, path: Path, series: int | None, shuffle: bool, guard: bool, probe_every: int | None
-) -> None:
+def _create(bench: Bench, patterns: Rows, path: Path, options: _Options) -> None:
     frames = patterns.shape[0]
     about = bench.describe()
-    interval = usual_interval(bench, frames) if probe_every is None else min(probe_every, frames)
+    interval = usual_interval(bench, frames) if options.probe_every is None else min(options.probe_every, frames)
     require_room(path, about, Schedule(frames, interval))
     crc32 = patterns_crc32(patterns, about)  # which also refuses bad patterns before any is shown
 
-    _settle_exposure(bench, patterns)
-    if series is None:
-        series = secrets.randbits(_SERIES_BITS)
-    schedule = Schedule(frames, interval, shuffled_order(frames, series) if shuffle else None)
+    if _lacks_exposure(bench):
+        bench.keep_exposure(exposure_for(bench, patterns))
+        if about.medium is None:  # a camera applies it late, and the guard goes by the very first frames
+            bench.acquire(np.stack([probe_pattern(patterns)] * LEAD_IN))
+    series = secrets.randbits(_SERIES_BITS) if options.series is None else options.series
+    schedule = Schedule(frames, interval, shuffled_order(frames, series) if options.shuffle else None)
     with new_file(path) as draft:
-        lay_out(draft, Header(bench.describe(), schedule, series, crc32, on_purpose=not guard), patterns)
+        lay_out(draft, Header(bench.describe(), schedule, series, crc32, on_purpose=not options.guard), patterns)
 
 
-def _settle_exposure(bench: Bench, patterns: Rows) -> None:
-    """Choose an exposure if there is none yet."""
-    if not bench.adjustable or bench.exposure_s is not None:
-        return
-    bench.keep_exposure(exposure_for(bench, patterns))
-    if bench.describe().medium is None:  # a camera applies it late, and the guard goes by the very first frames
-        bench.acquire(np.stack([probe_pattern(patterns)] * LEAD_IN))
+def _lacks_exposure(bench: Bench) -> bool:
+    return bench.adjustable and bench.exposure_s is None
 
 
-def _remove_if_empty(path: Path) -> None:
-    """A run that was refused at its first frame leaves the name free."""
+def _is_empty(path: Path) -> bool:
     with Recording(path) as recording:
-        is_empty = not recording.exposed
-    if is_empty:
-        path.unlink()
+        return not recording.exposed

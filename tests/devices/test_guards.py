@@ -218,6 +218,21 @@ def test_darkness_and_drift_are_recorded_only_on_purpose(path):
         assert sk.record(simulator, half_lit(600), path.with_name(name)) == 600
 
 
+def test_an_exposure_that_was_chosen_in_the_dark_is_chosen_again(path):
+    class Timed(Table):
+        def light(self, patterns, matrix=None):
+            return super().light(patterns, matrix) * (self.exposure_s or 1e-3) / 1e-3
+
+    table = Timed(electrons=0)
+    table.exposure_s = None
+    with pytest.raises(sk.DeviceError, match="no light"):
+        sk.record(table, half_lit(50), path)
+    table.electrons = 400
+    assert sk.record(table, half_lit(50), path, resume=True) == 50
+    with sk.Recording(path) as run:
+        assert 2000 < run.frames[:].max() < 4095
+
+
 def mixed(n):
     """Every density from none to all, with runs of one pattern."""
     random = np.random.default_rng(n)

@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -85,14 +87,16 @@ def test_frames_can_be_pickled_and_cross_validated(path):
 
 def test_threads_on_one_replay_never_get_the_same_frame(tmp_path):
     sk.record(bench(camera={"shape": [4, 8]}), PATTERNS[[0] * 2400] & PATTERNS[1] & PATTERNS[2], tmp_path / "same.h5")
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    try:
-        with sk.open_backend(tmp_path / "same.h5") as replay, ThreadPoolExecutor(4) as pool:
-            patterns = replay.recording.patterns[:20]
-            frames = np.concatenate(list(pool.map(lambda _: replay.acquire(patterns), range(120))))
-    finally:
-        sys.setswitchinterval(interval)
+
+    class SlowCounter(Counter):
+        def update(self, *counts):
+            time.sleep(0.001)  # other threads get in between choosing the frames and noting them as used
+            super().update(*counts)
+
+    with sk.open_backend(tmp_path / "same.h5") as replay, ThreadPoolExecutor(4) as pool:
+        replay._used = SlowCounter()
+        patterns = replay.recording.patterns[:20]
+        frames = np.concatenate(list(pool.map(lambda _: replay.acquire(patterns), range(120))))
     assert len(np.unique(frames, axis=0)) == 2400
 
 
