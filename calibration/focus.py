@@ -24,6 +24,7 @@ _FRAMES = 16  # of the focus, and of random patterns in each of two passes
 _AROUND = 4  # pixels each way, over which the mean light is taken
 _DARK = 0.1  # of the nearest pixels' light: dimmer rows are mostly noise
 _FEWEST_FOR_HALO = 15  # pixels, for six parameters
+_CLEAR_HALO = 0.5  # of the neighbours' variance. A fit to chance explains less, and would only add noise
 _FILLS = 0.6, 0.2, 0.05  # of the range of counts, for the brightest focus. A noisy row promises less than it gives
 _STILL_HOLDS = 0.9  # of the matrix's own prediction, as a share of what the noise allows
 _LEAST_BRIGHTNESS = 0.1  # of the light that the matrix was measured with
@@ -258,8 +259,9 @@ def _usual_light(matrix: MatrixReport, number: int) -> float:
     logs = np.log(powers[lit])
     terms = np.stack([down, across, down**2, down * across, across**2], axis=1)
     centred = terms - terms.mean(axis=0)
-    slopes = np.linalg.lstsq(centred, logs - logs.mean())[0] if len(logs) >= _FEWEST_FOR_HALO else np.zeros(5)
-    return float(np.exp(np.median(logs - terms @ slopes)))
+    halo = terms @ np.linalg.lstsq(centred, logs - logs.mean())[0]
+    is_halo = len(logs) >= _FEWEST_FOR_HALO and halo.var() > _CLEAR_HALO * logs.var()
+    return float(np.exp(np.median(logs - halo if is_halo else logs)))
 
 
 def _weak_focus(matrix: MatrixReport, measured: float, expected: float, theory: float) -> tuple[str, ...]:
