@@ -86,10 +86,6 @@ class Witness:
             medium = _medium_by_overlaps(fields_before, before, fields_now, now)
         return Likeness(*medium, *power)
 
-    def check(self, other: "Witness") -> None:
-        if self.compare(other, 0.0).medium_below():
-            raise ValueError("the model does not hold for this bench: the medium has changed, as its frames show")
-
     def _fields(self) -> Array:
         flat = self.patterns.reshape(len(self.patterns), -1).astype(np.float32)
         return phasors(flat) if self.modulation == "phase" else flat

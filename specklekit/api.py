@@ -38,18 +38,22 @@ from specklekit.io.calibrations import load_calibration, save_calibration
 from specklekit.io.corpus import read_corpus, to_symbols
 from specklekit.io.emulation import emulate
 from specklekit.io.exports import export
+from specklekit.io.forecasters import load_forecaster, save_forecaster
 from specklekit.io.importing import Imported, import_recording
 from specklekit.io.models import load_model, save_model
 from specklekit.io.plugins import load_plugin
 from specklekit.io.setup import open_backend
 from specklekit.io.text_models import load_text_model, save_text_model
 from specklekit.learning.fit_settings import Note
+from specklekit.learning.forecasting.fitting import fit_forecaster
+from specklekit.learning.forecasting.forecaster import Forecaster, ForecastReport
 from specklekit.learning.model import Model
 from specklekit.learning.series import forecast, recall
 from specklekit.learning.text import TextResult, TextTask
 from specklekit.learning.text_model import TextModel
 from specklekit.learning.tuning import tune_text
 from specklekit.planning import Plan, plan_bench
+from specklekit.reports.forecast import plot_forecast
 from specklekit.reports.plan import plot_plan
 from specklekit.studies.sweep import sweep
 
@@ -75,6 +79,8 @@ __all__ = [
     "Exposures",
     "Finding",
     "FocusReport",
+    "ForecastReport",
+    "Forecaster",
     "GreysReport",
     "Imported",
     "Inspection",
@@ -117,10 +123,12 @@ __all__ = [
     "doctor",
     "emulate",
     "export",
+    "fit_forecaster",
     "forecast",
     "gate_patterns",
     "import_recording",
     "load_calibration",
+    "load_forecaster",
     "load_model",
     "load_plugin",
     "load_text_model",
@@ -134,6 +142,7 @@ __all__ = [
     "open_backend",
     "plan_bench",
     "plot",
+    "plot_forecast",
     "plot_plan",
     "read_corpus",
     "recall",
@@ -142,6 +151,7 @@ __all__ = [
     "register_driver",
     "register_medium",
     "save_calibration",
+    "save_forecaster",
     "save_model",
     "save_text_model",
     "sweep",

@@ -11,11 +11,25 @@ from typing import Annotated
 import typer
 
 from devices.errors import DeviceError
-from specklekit.cli import bench, calibrate, data, doctor, importing, lab, language, plan, record, reproduce, scorecard, study
+from specklekit.cli import (
+    bench,
+    calibrate,
+    data,
+    doctor,
+    forecast,
+    importing,
+    lab,
+    language,
+    plan,
+    record,
+    reproduce,
+    scorecard,
+    study,
+)
 from specklekit.cli.console import say
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (study, bench, doctor, plan, record, importing, data, language, lab, scorecard):
+for group in (study, bench, doctor, plan, record, importing, data, language, forecast, lab, scorecard):
     app.add_typer(group.app)
 app.command()(reproduce.sweep)
 app.add_typer(calibrate.app, name="calibrate")

@@ -13,7 +13,6 @@ from specklekit.io.arrays import StoredArray, choose_array, find_array, list_arr
 from specklekit.io.frames import frame_axis
 from specklekit.io.kinds import ARRAYS_AND_IMAGES, TABLES, Kind, kind_of, require_kind
 from specklekit.io.measured import why_measured
-from specklekit.io.patterns import read_patterns  # noqa: F401
 from specklekit.io.pictures import has_class_folders, open_pictures
 from specklekit.io.tables import Layout
 from specklekit.io.targets import (
@@ -81,12 +80,10 @@ def read_training(
     layout: Layout = _FOUND,
     drop: Collection[str] = (),
     task: str | None = None,
-    labels: bool = False,
 ) -> Data:
     """``target`` names a column, an array or a file, or numbers a column from 0. Folders of classes need none."""
     address = locate(location)
     kind = _data_kind(address)
-    task = "classification" if labels else task
     if kind in TABLES:
         return _training_table(address, _given(target), layout, drop, task)
     if kind is Kind.ARRAY:
