@@ -177,12 +177,17 @@ def _from_recording(bench: Bench, run: StoredRun, diagnosis: Diagnosis, progress
 def _report(
     shots: Shots, estimate: Estimate, trial: Trial, diagnosis: Diagnosis | None, likeness: Likeness | None
 ) -> MatrixReport:
+    """There is no ``diagnosis`` if a noiseless bench was predicted exactly."""
     about = shots.bench.describe(shots.exposure_s)
     known_bad = diagnosis.bad_pixels.ravel() if diagnosis else np.zeros(shots.pixels, bool)
     estimate, trial, left_out = _without_faults(shots, estimate, trial, known_bad)
     mixing = mixes(estimate.matrix)
     is_speckle = mixing and (trial.repeats_well or predicts(trial.prediction, trial.limit))
-    modes = count_modes(trial, estimate.background, ~left_out.reshape(about.frame_shape)) if is_speckle else None
+    modes = None
+    if is_speckle and diagnosis is None:  # only a single mode is predicted exactly
+        modes = 1.0
+    elif is_speckle:
+        modes = count_modes(trial, estimate.background, ~left_out.reshape(about.frame_shape))
 
     evidence = Evidence(shots, about, estimate, trial, left_out, modes, mixing, likeness)
     verdict = judge(evidence, diagnosis) if diagnosis else ()
