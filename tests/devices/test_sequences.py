@@ -142,6 +142,13 @@ def test_a_lost_frame_and_a_stray_one_do_not_cancel(stray_at):
         assert numbers_in(backend.acquire(numbered(64))) == list(range(64))
 
 
+def test_an_old_frame_does_not_stand_in_for_an_ignored_pulse():
+    with rig(eye := Eye({20: "ignored"})) as backend:
+        backend.acquire(numbered(1))
+        eye.queue.append((np.zeros(eye.shape), next(eye.counters)))
+        assert numbers_in(backend.acquire(numbered(30, first=1))) == list(range(1, 31))
+
+
 def test_100000_frames_with_one_in_5000_lost_or_ignored():
     generator = np.random.default_rng(0)
     pulses = generator.choice(200_000, 40, replace=False).tolist()
