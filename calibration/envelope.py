@@ -12,7 +12,7 @@ from numpy.polynomial import legendre
 from scipy import ndimage
 
 from calibration.grains import GAUSSIAN_AREA, rough_grain_px
-from optics.rows import Array
+from optics.rows import Array, spread
 
 BLUR_PX = 16.0
 """The sigma of the blur, unless the grains need a wider one."""
@@ -21,6 +21,7 @@ _DARK = 0.1  # of the typical level, or of the halo's peak: dimmer regions are m
 _DEGREES = 2, 4  # of the halo's logarithm. The first is a Gaussian beam
 _BEYOND_CHANCE = 4  # times the variance that a fit of as many terms takes out of even speckle
 _FITTED_PIXELS = 2**13
+_SAMPLED_VALUES = 2**16
 _FIT_STEPS = 12
 
 
@@ -49,8 +50,8 @@ def find_halo(light: Array, good: Array | None = None) -> Halo:
     picture = light.mean(axis=0, dtype=np.float32)
     good = np.ones(picture.shape, bool) if good is None or not good.any() else good
     picture = np.where(good, picture, np.median(picture[good]))
-    brightest = light[light.mean(axis=(1, 2)).argmax()]
-    grain_px = rough_grain_px(np.where(good, brightest, picture))
+    some_frames = spread(light, max(1, _SAMPLED_VALUES // picture.size))
+    grain_px = rough_grain_px(np.where(good, some_frames, picture))
     area_px = max(1.0, GAUSSIAN_AREA * grain_px**2)
     lit = _lit_region(picture, grain_px) & good
     if not (lit.any() and picture[lit].mean() > 0):
@@ -72,7 +73,7 @@ def _lit_region(picture: Array, grain_px: float) -> Array:
     """All but the dark surround, as of a fibre's end. The dark gaps between grains are far too narrow to count."""
     gap_px = 2 * math.ceil(1.5 * grain_px) + 3
     rim_px = 2 * math.ceil(grain_px / 2)  # the outermost pixels are those that happened to be bright
-    is_bright = picture > _DARK * typical_level(picture[:: max(1, picture.size // 2**16)])
+    is_bright = picture > _DARK * typical_level(picture[:: max(1, picture.size // _SAMPLED_VALUES)])
     near_bright = ndimage.maximum_filter(is_bright, gap_px)
     return np.asarray(ndimage.minimum_filter(near_bright, gap_px + rim_px))
 

@@ -66,13 +66,13 @@ def independent_stride(first: Array, second: Array) -> tuple[int, int]:
     return grains_of(autocorrelation(first - first.mean(axis=0), second - second.mean(axis=0))).stride
 
 
-def rough_grain_px(picture: Array) -> float:
+def rough_grain_px(frames: Array) -> float:
     """A first guess, from second differences between nearby pixels. The beam's envelope hardly touches those."""
-    return max(_rough_width(picture), _rough_width(picture.T))
+    return max(_rough_width(frames), _rough_width(frames.swapaxes(1, 2)))
 
 
-def _rough_width(picture: Array) -> float:
-    rows = picture[:: max(1, picture.size // _ROUGH_PIXELS)]
+def _rough_width(frames: Array) -> float:
+    rows = frames[:, :: max(1, frames.size // _ROUGH_PIXELS)].reshape(-1, frames.shape[2])
 
     def mean_square_difference(distance: int) -> float:
         steps = rows[:, distance:] - rows[:, :-distance]

@@ -194,8 +194,8 @@ def _judge(
         return report.with_cause(cause(causes.TOO_FEW_PIXELS, evidence, "read a larger region"))
     if diagnosis and (diagnosis.among(causes.NOT_LINEAR) or (diagnosis.nonlinearity or 0) > _MOST_NONLINEARITY):
         report = report.with_cause(*diagnosis.explain(causes.NOT_LINEAR))
-    if diagnosis:  # behind such a camera, the diagnosis could not test whether it is linear
-        report = report.with_cause(*diagnosis.among(causes.LAG))
+    if diagnosis and diagnosis.nonlinearity is None:  # these flaws kept it from testing that, and they matter here
+        report = report.with_cause(*diagnosis.among(*_UNREST))
     if not report.passed:
         return report
 

@@ -204,32 +204,44 @@ def _with_black_level(report: CameraReport, darkness: Darkness, highest_count: f
 def _with_gain(
     report: CameraReport, brights: list[Scene], darkness: Darkness, curve: transfer.Curve, unrest: tuple[str, ...]
 ) -> CameraReport:
+    black = darkness.black.value
     still = transfer.still_scenes(brights)
     trend = transfer.gain_trend(still, darkness, curve.peak)
     pairs = [scene for scene in still if scene.depth == 2 and scene.dose is None]
     moves = len(brights) - len(still) > 1 or transfer.shared_motion(pairs).clearly_above(_MOST_SHARED)
-    trembles = trend is not None and trend.growth.clearly_above(transfer.MOST_MOTION * trend.gain.value)
-    could_be_gamma = trembles and not (moves or unrest) and report.linearity_error is None
-    if could_be_gamma and transfer.bend_within_scene(still, darkness.black.value, curve.peak).clearly_above(0):
-        return report.with_cause(_BENDS)
-    if moves or trembles or not still or (unrest and trend is None):
-        if trend and _is_sure(trend.gain):
-            report = report.with_note("gain: the speckle is not still, so its noise was followed to vanishing light")
-            return dataclasses.replace(report, gain_counts_per_e=trend.gain.value)
-        report = report.with_note("gain: not measured, as moving speckle would pass for shot noise")
-        return report.with_cause(*unrest or [_TREMBLES if trembles and not moves else _MOVES])
+    if moves or not still or (unrest and trend is None):
+        return _with_gain_at_vanishing_light(report, trend, unrest or (_MOVES,))
 
-    part = transfer.fitted_part(transfer.transfer_curve(still, darkness.black.value), curve.peak)
+    part = transfer.fitted_part(transfer.transfer_curve(still, black), curve.peak)
     gain = transfer.fit_gain(part, darkness, dark_is_true=darkness.is_measured and not _is_clipped_at_zero(darkness))
+    if trend and _trembles(trend, gain, is_suspected=bool(unrest)):
+        could_be_gamma = not unrest and report.linearity_error is None
+        if could_be_gamma and transfer.bend_within_scene(still, black, curve.peak).clearly_above(0):
+            return report.with_cause(_BENDS)
+        return _with_gain_at_vanishing_light(report, trend, unrest or (_TREMBLES,))
     misses_dark = transfer.miss_of_dark_point(part, gain.value).clearly_above(_MISS_LIMIT)
     if misses_dark or transfer.bend(part).clearly_above(_BEND_LIMIT):
         return report.with_cause(*unrest, _BENDS)
-    if unrest and trend and abs(gain.value - trend.gain.value) > transfer.MOST_MOTION * gain.value:
-        gain = trend.gain  # the growth was too ragged to stand out, but the diagnosis has seen its cause
     if not _is_sure(gain):
         report = report.with_note(f"gain: not measured, as these frames do not fix it to {GAIN_TOLERANCE:.0%}")
         return report.with_cause(*unrest or [_lack_of_range(brights)])
     return dataclasses.replace(report, gain_counts_per_e=gain.value)
+
+
+def _trembles(trend: transfer.Trend, gain: Estimate, is_suspected: bool) -> bool:
+    """Whether bright scenes have more noise per count than dim ones. Where that is suspected, less proof will do."""
+    least = transfer.MOST_MOTION * trend.gain.value
+    by_chance = 0.0 if is_suspected else _SURE * math.hypot(trend.gain.error, gain.error)
+    return trend.growth.clearly_above(least) or gain.value - trend.gain.value > least + by_chance
+
+
+def _with_gain_at_vanishing_light(
+    report: CameraReport, trend: transfer.Trend | None, unrest: tuple[str, ...]
+) -> CameraReport:
+    if trend and _is_sure(trend.gain):
+        report = report.with_note("gain: the speckle is not still, so its noise was followed to vanishing light")
+        return dataclasses.replace(report, gain_counts_per_e=trend.gain.value)
+    return report.with_note("gain: not measured, as moving speckle would pass for shot noise").with_cause(*unrest)
 
 
 def _is_sure(gain: Estimate) -> bool:

@@ -32,10 +32,14 @@ _LEAST_PATTERNS = 128  # with fewer, speckle does not bring each pixel near to d
 _SPARSE = 0.1  # of the segments are lit, so that the shortest exposure is dim
 _DEPTH = 16  # frames in a scene, unless they are large
 _DEEP = 64  # in the dark and the dimmest scenes
-_DIM_RUNGS = np.geomspace(0.0006, 0.04, 7)  # of the exposure that fills a typical pixel
-_BRIGHT_RUNGS = np.linspace(0.08, 1.1, 14)
+_SMALL_FRAME = 2**12  # pixels. Larger frames need fewer repeats for the same number of values
+_LARGE_FRAME = 2**16
+_DIM_SHARES = 0.0006, 0.02  # of the exposure that fills a typical pixel
+_BRIGHT_SHARES = 0.04, 1.1
+_DIM_RUNGS = 5
+_BRIGHT_RUNGS = 15
 _SPARSE_FILLS = 70  # times the exposure for half-lit patterns, at which such a pattern fills a typical pixel
-_ROUNDS = 1, 8  # scenes at each bright rung: the second try is for small frames and coarse counts
+_ROUNDS = 1, 8  # times as many rungs: the second try is for small frames, coarse counts and slight trembling
 _LEAST_DOSE_ERROR = 0.02  # as from the new total of 2,000 new grains
 _STEP = 3  # times the exposure, to see whether the counts follow
 _FOLLOWS = 1.25  # times the light: less of a rise could be flicker
@@ -113,7 +117,7 @@ def _reduced(bench: Bench, exposures: Iterable[Exposures], black: float, diagnos
 
 def _depth(bench: Bench, most: int = _DEPTH) -> int:
     """Frames in a scene. Three are the fewest in which motion shows."""
-    return max(3, min(most, 2**20 // math.prod(bench.frame_shape)))
+    return max(3, min(most, most * _SMALL_FRAME // min(math.prod(bench.frame_shape), _LARGE_FRAME)))
 
 
 def _hold(bench: Bench, pattern: Array, count: int, exposure_s: float | None, lead_in: int) -> Array:
@@ -139,7 +143,7 @@ def _graded_scenes(bench: Bench) -> Iterator[Exposures]:
     depth = _depth(bench)
     if bench.modulation != "phase":
         yield Exposures(_hold(bench, np.zeros(bench.input_shape, np.uint8), depth, None, LEAD_IN), bright=False)
-    shares = np.geomspace(1 / math.prod(bench.input_shape), 0.5, len(_BRIGHT_RUNGS))
+    shares = np.geomspace(1 / math.prod(bench.input_shape), 0.5, _BRIGHT_RUNGS)
     for seed, share in enumerate(shares):
         pattern = random_patterns(bench, 1, seed, lit=share)[0]
         yield Exposures(_hold(bench, pattern, depth, None, LEAD_IN), bright=True)
@@ -196,7 +200,7 @@ def _over_exposures(bench: Bench, diagnosis: Diagnosis) -> CameraReport:
         ladder = _Ladder(bench, pattern, control, diagnosis, black)
         scenes = ladder.with_dose_error(_reduced(bench, ladder.scenes(rounds), black, diagnosis))
         report = judge(scenes, black, diagnosis.explain(*_UNREST))
-        needs_more_frames = causes.named(report.causes, causes.TOO_DIM, causes.TOO_FEW_PIXELS)
+        needs_more_frames = causes.named(report.causes, causes.TOO_DIM, causes.TOO_FEW_PIXELS, causes.UNSTEADY)
         if not (needs_more_frames and diagnosis.passed and scenes.pixels >= LEAST_PIXELS):
             break
     if report.black_level is not None and (remedy := black_level_remedy(bench.describe(), report.black_level)):
@@ -224,13 +228,12 @@ class _Ladder:
 
         self._look(settling=LEAD_IN)
         filling_s = self._control.exposure_s * self._range / max(typical_level(self._looks[0].mean(axis=0)), 1)
-        shares = np.concatenate([_DIM_RUNGS, _BRIGHT_RUNGS])
-        rungs_s = np.unique(np.clip(shares * min(filling_s, longest_s), shortest_s, longest_s))
-        for exposure_s in rungs_s:
-            logger.debug("Photon transfer at %g s", exposure_s)
-            is_dim = exposure_s < _BRIGHT_RUNGS[0] * rungs_s[-1] / 4  # on a restless bench, the gain rests on these
-            for _ in range(1 if is_dim else rounds):
-                yield self._scene(self._pattern, float(exposure_s), bright=True, most=_DEEP if is_dim else _DEPTH)
+        dim = np.geomspace(*_DIM_SHARES, _DIM_RUNGS * math.ceil(rounds / 2))
+        bright = np.linspace(*_BRIGHT_SHARES, _BRIGHT_RUNGS * rounds)
+        for shares, most in ((dim, _DEEP), (bright, _DEPTH)):  # on a restless bench, the gain rests on the dim ones
+            for exposure_s in np.unique(np.clip(shares * min(filling_s, longest_s), shortest_s, longest_s)):
+                logger.debug("Photon transfer at %g s", exposure_s)
+                yield self._scene(self._pattern, float(exposure_s), bright=True, most=most)
         self._look()
 
     def with_dose_error(self, scenes: Scenes) -> Scenes:

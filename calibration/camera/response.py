@@ -19,6 +19,7 @@ _LEAST_DOSES = 4
 _ABOVE_SHORTEST = 1.15  # a scene no brighter than this times the dimmest may have had the same exposure
 _LEAST_COUNTS = 4  # under which an error of the black level would pass for a gamma
 _DOSE_ERROR = 0.001  # no dose is known better
+_COUNT_ERROR = 0.2  # nor is a mean level, for the rounding and the black level
 
 
 class Linearity(NamedTuple):
@@ -39,8 +40,8 @@ def linearity(brights: list[Scene], black: float, saturation: float) -> Linearit
     doses = np.array([scene.dose for scene in scenes], float)
     levels = np.array([scene.mean[followed].mean(dtype=float) for scene in scenes]) - black
     peaks = np.array([scene.mean[followed].max() for scene in scenes]) - black
-    errors = np.array([scene.power_error for scene in scenes]) + _DOSE_ERROR
-    lowest = max(_LOWEST * saturation, _ABOVE_SHORTEST * levels.min())
+    errors = np.array([scene.power_error for scene in scenes]) + _DOSE_ERROR + _COUNT_ERROR / levels.clip(1)
+    lowest = max(_LEAST_COUNTS, _LOWEST * saturation, _ABOVE_SHORTEST * levels.min())
     judged = (doses > 0) & (levels > lowest) & (peaks < _HIGHEST * saturation)
     if len(set(doses[judged])) < _LEAST_DOSES:
         return None

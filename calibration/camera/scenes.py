@@ -14,6 +14,7 @@ from optics.rows import Array, Rows, as_rows, block_rows, blocks
 
 _SAMPLE_PIXELS = 2**14  # one pair of frames then gives a variance to 1 %, and memory does not grow with the sensor
 _GLITCH = 4  # times the usual change between two frames
+_GLITCH_PIXELS = 256  # are enough to see one
 _ERRATIC = 8  # times the variance that 98 % of the pixels stay under, which chance gives to one pixel in 1e10
 _LEAST_TO_FOLLOW = 32  # unclipped pixels, to tell the flicker by
 
@@ -181,8 +182,9 @@ def _without_glitches(values: Array) -> Array:
     """Leave out a frame that is black, torn, or a copy of the one before."""
     if len(values) < 4:
         return values
-    distances = np.abs(values - np.median(values, axis=0)).mean(axis=1)
-    steps = np.abs(np.diff(values, axis=0)).mean(axis=1)
+    some = values[:, :: max(1, values.shape[1] // _GLITCH_PIXELS)]
+    distances = np.abs(some - np.median(some, axis=0)).mean(axis=1)
+    steps = np.abs(np.diff(some, axis=0)).mean(axis=1)
     is_far = distances > _GLITCH * np.median(steps) + 1
     is_copy = np.append(False, steps < np.median(steps) / _GLITCH)
     kept = ~(is_far | is_copy)

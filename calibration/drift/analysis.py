@@ -60,7 +60,7 @@ class DriftReport(Report):
     final_power: float | None = None
 
 
-def judge(series: Looks, gap_s: float | None, flicker: float | None = None) -> DriftReport:
+def judge(series: Looks, gap_s: float | None) -> DriftReport:
     """``gap_s`` lies between a look's two exposures. If it is None, the looks' times give only their order."""
     looks = series.judged()
     sound = [look for look in looks if look.state is State.SOUND]
@@ -68,8 +68,7 @@ def judge(series: Looks, gap_s: float | None, flicker: float | None = None) -> D
     report = _with_damage(DriftReport(), looks)
     if not sound:
         return report.with_cause(_why_featureless(undamaged)) if undamaged or report.passed else report
-    if flicker is None:
-        flicker = math.sqrt(np.mean([look.flicker**2 for look in sound]))
+    flicker = math.sqrt(np.mean([look.flicker**2 for look in sound]))
     report = dataclasses.replace(report, flicker=flicker, final_power=undamaged[-1].power / sound[0].power)
 
     details = np.stack([look.detail for look in sound if look.detail is not None])

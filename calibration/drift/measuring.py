@@ -70,10 +70,12 @@ def measure_drift(
     count = max(1, min(_MOST_PATTERNS, _VALUES_IN_A_LOOK // math.prod(bench.frame_shape)))
     patterns = suitable_patterns(bench, count, diagnosis)
     watch = _Watch(bench, diagnosis)
-    flicker = watch.flicker(patterns[0])
-    report = watch.run(patterns, duration_s, flicker)
-    if count > 1 and causes.named(report.causes, causes.DRIFT) and report.steady_s is None:
-        report = watch.run(patterns[:1], duration_s, flicker)  # one pattern can be looked at more often
+    report = watch.run(patterns, duration_s)
+    has_light = not causes.named(report.causes, causes.TOO_DIM, causes.UNSTEADY)
+    if has_light and count > 1 and causes.named(report.causes, causes.DRIFT) and report.steady_s is None:
+        report = watch.run(patterns[:1], duration_s)  # one pattern can be looked at more often
+    if has_light and report.flicker is not None:  # the looks alone give it only roughly
+        report = dataclasses.replace(report, flicker=watch.flicker(patterns[0]))
     if report.passed and report.steady_s is None and duration_s < LEAST_STEADY_S:
         report = report.with_note(f"watched for only {duration_s:g} s; slower drift needs a longer duration")
     return _explained(report, diagnosis)
@@ -181,15 +183,15 @@ class _Watch:
             variances.append(pair_noise(light[0::2], light[1::2])[1] ** 2)
         return math.sqrt(np.mean(variances))
 
-    def run(self, patterns: Array, duration_s: float, flicker: float) -> DriftReport:
+    def run(self, patterns: Array, duration_s: float) -> DriftReport:
         looks = Looks(self._black_level, self._diagnosis.ceiling, self._diagnosis.bad_pixels)
         began_s = self._bench.now_s()
         taken = [self._look(patterns, looks, began_s)]
         gap_s = (self._bench.now_s() - began_s) / (self._lead_in + self._showings * len(patterns))
-        while len(taken) < 3 or (taken[-1].time_s < duration_s and _is_worth_watching(taken, flicker)):
+        while len(taken) < 3 or (taken[-1].time_s < duration_s and _is_worth_watching(taken)):
             self._bench.wait_until(began_s + min(_GROWTH * taken[-1].time_s, 1.001 * duration_s))
             taken.append(self._look(patterns, looks, began_s))
-        return judge(looks, gap_s, flicker)
+        return judge(looks, gap_s)
 
     def _look(self, patterns: Array, looks: Looks, began_s: float) -> Look:
         time_s = self._bench.now_s() - began_s
@@ -202,7 +204,7 @@ class _Watch:
         return self._bench.acquire(shown, self._exposure_s)[self._lead_in :]
 
 
-def _is_worth_watching(taken: list[Look], flicker: float) -> bool:
+def _is_worth_watching(taken: list[Look]) -> bool:
     """Whether speckle is left, and the laser has not failed yet. One spoilt look does not end the watch."""
     first = next((look for look in taken if look.state is State.SOUND), None)
     if first is None or not any(look.state is State.SOUND for look in taken[-2:]):
@@ -210,5 +212,6 @@ def _is_worth_watching(taken: list[Look], flicker: float) -> bool:
     last = taken[-1]
     if first.detail is None or last.detail is None:
         return True
-    has_faded = last.power < (1 - 3 * MOST_POWER_CHANGE - 4 * flicker) * first.power
+    flicker = max(look.flicker for look in taken)
+    has_faded = last.power < (1 - 3 * MOST_POWER_CHANGE - 2 * flicker) * first.power
     return float(first.detail @ last.detail) > _GONE and not has_faded
