@@ -1,10 +1,18 @@
 """Whether an object offers a protocol."""
 
+import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 Capability = TypeVar("Capability")
+
+
+class _Method(NamedTuple):
+    name: str
+    required: int
+    """Arguments that are passed by place."""
+    keywords: tuple[str, ...]
 
 
 def offered(thing: object, protocol: Callable[[], Capability]) -> Capability | None:
@@ -13,26 +21,42 @@ def offered(thing: object, protocol: Callable[[], Capability]) -> Capability | N
     Names alone do not do: a camera class may have a ``stream`` that is a flag, or that starts a live view. So each
     method must also take the protocol's arguments. ``protocol`` is a `typing.Protocol` class.
     """
-    for declared in cast(type, protocol).__mro__:
-        if not all(hasattr(thing, name) for name in inspect.get_annotations(declared) if not name.startswith("_")):
-            return None
-        for name, member in vars(declared).items():
-            is_method = inspect.isfunction(member) and not name.startswith("_")
-            if is_method and not _takes_the_arguments(getattr(thing, name, None), member):
-                return None
+    attributes, methods = _members(protocol)
+    if not all(hasattr(thing, name) for name in attributes):
+        return None
+    if not all(_fits(getattr(thing, method.name, None), method) for method in methods):
+        return None
     return cast(Capability, thing)
 
 
-def _takes_the_arguments(method: Any, declared: Callable[..., object]) -> bool:
-    if not callable(method):
-        return False
-    _self, *parameters = inspect.signature(declared).parameters.values()
-    by_place = [None for parameter in parameters if parameter.default is parameter.empty]
-    by_name = {parameter.name: None for parameter in parameters if parameter.default is not parameter.empty}
+@functools.cache
+def _members(protocol: Any) -> tuple[list[str], list[_Method]]:
+    attributes = []
+    methods = []
+    for declared in protocol.__mro__:
+        attributes += [name for name in inspect.get_annotations(declared) if not name.startswith("_")]
+        for name, member in vars(declared).items():
+            if inspect.isfunction(member) and not name.startswith("_"):
+                _self, *parameters = inspect.signature(member).parameters.values()
+                keywords = tuple(parameter.name for parameter in parameters if parameter.default is not parameter.empty)
+                methods.append(_Method(name, len(parameters) - len(keywords), keywords))
+    return attributes, methods
+
+
+def _fits(member: object, method: _Method) -> bool:
+    if inspect.ismethod(member):  # reading a signature takes longer than a small frame, so once for each class
+        return _class_takes(member.__func__, method.required + 1, method.keywords)
+    return callable(member) and _takes(member, method.required, method.keywords)
+
+
+def _takes(function: Callable[..., object], required: int, keywords: tuple[str, ...]) -> bool:
     try:
-        inspect.signature(method).bind(*by_place, **by_name)
+        inspect.signature(function).bind(*[None] * required, **dict.fromkeys(keywords))
     except TypeError:
         return False
     except ValueError:  # a compiled method may have no signature to read
         return True
     return True
+
+
+_class_takes = functools.lru_cache(_takes)
