@@ -14,15 +14,16 @@ app = typer.Typer()
 
 @app.command()
 def lab(
-    setup: Annotated[Path | None, typer.Argument(help="A set-up file. [default: a simulated bench]")] = None,
+    setup: Annotated[
+        Path | None, typer.Argument(help="A set-up file or a recording. [default: a simulated bench]")
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 5006,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
 ) -> None:
-    """Watch the bench live in a browser, and play with feedback. Runs until interrupted."""
+    """Watch a bench or a recording in a browser, and play with feedback. Runs until interrupted."""
     import webbrowser
 
     from devices.drivers.extras import import_extra
-    from specklekit.io.setup import parse_setup, read_setup
     from specklekit.lab.live import SETUP, LiveBench
 
     def ready(address: str) -> None:
@@ -33,6 +34,6 @@ def lab(
     import_extra("bokeh", "lab")
     from specklekit.lab.server import serve
 
-    parse_setup(content := read_setup(setup or SETUP), setup or SETUP)
+    bench = LiveBench(setup or SETUP)
     with contextlib.suppress(KeyboardInterrupt):
-        serve(LiveBench(content), port, ready, threading.Event())
+        serve(bench, port, ready, threading.Event())

@@ -1,119 +1,164 @@
 """What one watches while aligning a laser."""
 
 import math
-from collections.abc import Callable
+import time
 from typing import Any
 
-import numpy as np
 from bokeh.layouts import column, row
-from bokeh.models import ColumnDataSource, NumericInput, RadioButtonGroup
 
-from optics.media.gaussian import GaussianSettings
-from optics.rows import Array
-from optics.simulator.detector import Detector
-from optics.simulator.modulator import Modulator
-from specklekit.lab.live import PATTERNS, LiveBench, Snapshot
-from specklekit.lab.widgets import button, plot, slider, text
+from specklekit.lab.control_panel import ControlPanel
+from specklekit.lab.live import LiveBench
+from specklekit.lab.plots import Curves, Image
+from specklekit.lab.state import Figure, Picture, Progress, Reading, Result, Snapshot
+from specklekit.lab.widgets import DIM, INK, PAPER, RED, button, text
 from specklekit.reports.plots import BLUE
 
-_MOST_PX = 512  # that are sent to the page, each way
+_GREEN = "#1d7343"
+_STALE_S = 3.0  # beyond the exposures of one reading. After that, the last frame no longer passes for a live one
+_READING_FRAMES = 3
+_MOST_UNPAINTED = 3  # frames. A slow browser then skips some, and does not fall ever further behind the bench
+_WORDS_WIDTH = 356
+
+
+class Gauge:
+    """A large figure under its name, which turns red."""
+
+    def __init__(self, name: str, width: int, form: str) -> None:
+        self._name = name
+        self._form = form
+        css = "font-size: 42px; font-weight: 700; line-height: 1.15; padding: 4px 10px; border-radius: 6px;"
+        css += "font-variant-numeric: tabular-nums; overflow: hidden;"
+        self.widget = text(name.split()[0], width, 76, css, first_line="font-size: 14px; font-weight: 400;")
+
+    def show(self, figure: Figure, name: str = "") -> None:
+        value = "\N{EN DASH}" if figure.value is None else self._form.format(figure.value)
+        value = "no noise" if figure.value == math.inf else value
+        self.widget.text = f"{name or self._name}\n{value}"
+        background, colour = (RED, "white") if figure.is_bad else (PAPER, INK)
+        self.widget.styles = {"background": background, "color": colour}
 
 
 class BenchTab:
     def __init__(self, bench: LiveBench) -> None:
-        self._bench, self._shown, self._updating = bench, Snapshot(), False
-        self._pattern, pattern = _picture("pattern", bench.settings.slm.shape, "Greys256", 220)
-        self._frame, frame = _picture("frame", bench.settings.camera.shape, "Inferno256", 470)
-        self._histogram, self._drift = ColumnDataSource({"x": [], "y": []}), ColumnDataSource({"x": [], "y": []})
-        histogram = plot("histogram", x_axis_label="counts", y_axis_label="log10 pixels")
-        histogram.step("x", "y", source=self._histogram, mode="after", color=BLUE, line_width=2)
-        drift = plot("drift: correlation with the first frame", x_axis_label="seconds", y_range=(-0.1, 1.05))
-        drift.line("x", "y", source=self._drift, color=BLUE, line_width=2)
-        self._fault, self._message = text(color="#c0392b", **{"font-weight": "bold"}), text(**{"max-width": "800px"})
-        self._figures = text(**{"font-variant-numeric": "tabular-nums"})
-        self._kind = RadioButtonGroup(labels=list(PATTERNS), active=0)
-        self._kind.on_change("active", self._when_edited(lambda n: bench.request(bench.show, PATTERNS[n])))
-        self._exposure = NumericInput(title="exposure (ms)", mode="float", low=0, width=110)
-        self._exposure.on_change("value", self._when_edited(lambda ms: bench.request(bench.expose, ms and ms / 1e3)))
-        controls = column(
-            self._kind,
-            row(self._exposure, button("Auto exposure", lambda: bench.request(bench.expose, None), align="end")),
-            row(
-                button("Rank gate", lambda: bench.request(bench.gate)),
-                button("Focus", lambda: bench.request(bench.focus)),
-            ),
-            *self._physics(),
-        )
-        pictures = row(frame, column(histogram, drift))
+        self._bench = bench
+        self._picture: Picture | None = None
+        self._reading: Reading | None = None
+
+        self._saturated = Gauge("saturated", 200, "{:.2%}")
+        self._level = Gauge("mean above black", 190, "{:,.1f}")
+        self._contrast = Gauge("contrast", 130, "{:.2f}")
+        self._grain = Gauge("grain (pixels)", 130, "{:.1f}")
+        self._merit = Gauge("merit", 270, "{:,.1f}")
+        self._show_reading_in_gauges(None)
+
+        self._status = text("status", 850, 50, "font-size: 18px; font-weight: 700; line-height: 1.3;")
+        self._cancel = button("Cancel", bench.cancel, width=86, disabled=True)
+        self._controls = ControlPanel(bench)
+        self._frame = Image("frame", "Inferno256", 308)
+        self._pattern = Image("pattern", "Greys256", 96)
+        self._curves = Curves(histogram_size=(214, 122), drift_size=(_WORDS_WIDTH, 106))
+        words = {"css": "font-size: 13px; line-height: 1.3;", "first_line": "font-size: 19px; font-weight: 700;"}
+        self._diagnosis = text("diagnosis", _WORDS_WIDTH, 132, **words)
+        self._verdict = text("verdict", _WORDS_WIDTH, 208, **words)
+
+        gauges = self._saturated, self._level, self._contrast, self._grain, self._merit
         self.layout = column(
-            self._fault, row(column(pattern, controls), column(pictures, self._figures, self._message))
+            row(*(gauge.widget for gauge in gauges)),
+            row(self._status, self._cancel),
+            row(
+                self._controls.layout,
+                column(self._frame.figure, row(self._pattern.figure, self._curves.histogram), width=328),
+                column(self._diagnosis, self._verdict, self._curves.drift),
+            ),
         )
-
-    def _when_edited(self, action: Callable[[Any], object]) -> Callable[[str, Any, Any], None]:
-        def changed(attr: str, old: Any, new: Any) -> None:
-            if not self._updating:
-                action(new)
-
-        return changed
-
-    def _physics(self) -> list[Any]:
-        bench, medium, camera = self._bench, self._bench.settings.medium, self._bench.settings.camera
-        if not isinstance(bench.settings.slm, Modulator):
-            return []
-
-        def knob(title: str, key: str, limits: Any, value: float, to: Callable[[float], Any] = lambda x: x) -> Any:
-            return slider(title, limits, value, lambda new: bench.request(bench.change, *key.split("."), to(new)))
-
-        knobs = [knob("laser flicker", "medium.flicker", (0, 0.25, 0.01), medium.flicker)]
-        if medium.model != "screens":
-            knobs.append(knob("coherence", "medium.coherence", (0, 1, 0.05), medium.coherence))
-        if isinstance(medium, GaussianSettings):
-            rate = 1 / (medium.decorrelation_s or math.inf)
-            knobs.append(knob("grain (pixels)", "medium.grain_px", (1, 12, 0.5), medium.grain_px or 1))
-            knobs.append(
-                knob("drift (1/s)", "medium.decorrelation_s", (0, 0.5, 0.02), rate, lambda r: 1 / r if r else None)
-            )
-        if isinstance(camera, Detector):
-            light = math.log10(medium.flux_e_per_s or 1)
-            knobs.append(knob("light (log10 e-/s)", "medium.flux_e_per_s", (2, 8, 0.1), light, lambda x: 10**x))
-            knobs.append(knob("read noise (e-)", "camera.read_noise_e", (0, 200, 1), camera.read_noise_e))
-            knobs.append(knob("camera bits", "camera.bit_depth", (1, 16, 1), camera.bit_depth, int))
-        return knobs
 
     def update(self) -> None:
-        old, now = self._shown, self._bench.snapshot
-        self._shown, self._updating = now, True
-        self._fault.text, self._message.text = now.fault and f"Fault: {now.fault}. Trying again ...", now.message
-        self._kind.active = PATTERNS.index(self._bench.showing)
-        if now.exposure_s != old.exposure_s:
-            self._exposure.value = now.exposure_s and float(f"{now.exposure_s * 1e3:.3g}")
-        self._updating = False
-        if now.frame is None or now.pattern is None or now.frame is old.frame:
+        if self._frame.unpainted >= _MOST_UNPAINTED:
             return
-        self._frame.data = {"image": [_bytes(now.frame, now.top)]}
-        if now.pattern is not old.pattern:
-            phase = self._bench.settings.slm.modulation == "phase"
-            self._pattern.data = {"image": [_bytes(now.pattern % math.tau, math.tau if phase else 1)]}
-        if now.drift is not old.drift:
-            counts, edges = np.histogram(now.frame, 64, (0, now.top))
-            self._histogram.data = {"x": edges, "y": np.log10(np.append(counts, counts[-1]).clip(1))}
-            self._drift.data = dict(zip("xy", np.transpose(now.drift), strict=True))
-            self._figures.text = (
-                f"saturated {now.saturated:.2%}     mean {now.frame.mean():.4g} counts     "
-                f"contrast {now.contrast:.2f}     grain {now.grain_px:.1f} px"
-            )
+        self._controls.update()
+        now = self._bench.snapshot
+        silent_s = _silence_s(now)
+        self._show_status(now, silent_s)
+        self._show_picture(None if silent_s and not now.progress else now.picture)
+        self._show_reading(None if silent_s else now.reading)
+        hint = "" if now.progress or now.fault else "Press Diagnose to test the bench."
+        _show_result(self._diagnosis, now.diagnosis, hint)
+        _show_result(self._verdict, now.verdict, "")
+
+    def _show_status(self, now: Snapshot, silent_s: float) -> None:
+        if now.fault:
+            again = "" if now.controls.playback else ". Trying again ..."
+            words, colour = f"Fault: {now.fault}{again}", RED
+        elif now.progress:
+            words, colour = _progress_words(now.progress, self._bench.cancelling.is_set()), BLUE
+        elif silent_s:
+            words, colour = f"No frame for {silent_s:.0f} s", RED
+        elif now.reading and now.reading.warning:
+            words, colour = now.reading.warning, RED
+        elif now.picture:
+            words, colour = f"{'Recording' if now.controls.playback else 'Live'}: {self._bench.name}", DIM
+        else:
+            words, colour = f"Opening {self._bench.name} ...", DIM
+        if now.refusal and not now.progress:
+            words, colour = f"{now.refusal}\n{words}", RED
+        self._status.update(text=words, styles={"color": colour})
+        self._cancel.disabled = now.progress is None
+
+    def _show_picture(self, picture: Picture | None) -> None:
+        if picture is self._picture:
+            return
+        self._picture = picture
+        if picture is None:
+            self._frame.clear()
+            self._pattern.clear()
+        else:
+            self._frame.show(picture.frame, picture.top, picture.focus)
+            self._pattern.show(picture.pattern, 1.0)
+
+    def _show_reading(self, reading: Reading | None) -> None:
+        if reading is not self._reading:
+            self._reading = reading
+            self._curves.show(reading)
+            self._show_reading_in_gauges(reading)
+
+    def _show_reading_in_gauges(self, reading: Reading | None) -> None:
+        unknown = Figure()
+        self._saturated.show(reading.saturated if reading else unknown)
+        self._level.show(reading.level if reading else unknown)
+        self._contrast.show(reading.contrast if reading else unknown)
+        self._grain.show(reading.grain_px if reading else unknown)
+        name = "maximise enhancement" if reading and reading.is_focus else "maximise signal / noise"
+        if reading and reading.best_merit and math.isfinite(reading.best_merit):
+            name += f" (best {reading.best_merit:,.1f})"
+        self._merit.show(reading.merit if reading else unknown, name)
 
 
-def _picture(name: str, shape: tuple[int, int], palette: str, size: int) -> tuple[Any, Any]:
-    source, (rows, columns) = ColumnDataSource({"image": []}, name=name), shape
-    frame = {"frame_width": max(20, size * columns // max(shape)), "frame_height": max(20, size * rows // max(shape))}
-    picture = plot(f"{name}, {rows} x {columns}", None, None, x_range=(0, columns), y_range=(rows, 0), **frame)
-    picture.axis.visible = picture.grid.visible = False
-    mapper = picture.image("image", x=0, y=0, dw=columns, dh=rows, source=source, palette=palette).glyph.color_mapper
-    mapper.update(low=0, high=255)
-    return source, picture
+def _silence_s(now: Snapshot) -> float:
+    """For how long a bench that should give frames has given none. 0 while they come."""
+    if now.picture is None:
+        return 0.0
+    age_s = time.monotonic() - now.picture.taken_s
+    return age_s if age_s > _STALE_S + _READING_FRAMES * (now.controls.exposure_s or 0) else 0.0
 
 
-def _bytes(values: Array, top: float) -> Array:
-    step = -(-max(values.shape) // _MOST_PX)
-    return np.asarray(np.clip(values[::step, ::step] * np.float32(255 / top), 0, 255), np.uint8)
+def _progress_words(progress: Progress, cancelling: bool) -> str:
+    if cancelling:
+        return f"{progress.title}: cancelling ..."
+    parts = [f"{time.monotonic() - progress.began_s:.0f} s"]
+    if progress.done < progress.total:
+        exposure = f" at {progress.exposure_s * 1e3:.4g} ms" if progress.exposure_s else ""
+        parts.append(f"frame {progress.done:,} of {progress.total:,}{exposure}")
+    else:
+        parts.append("working")
+    return f"{progress.title}: {', '.join(parts)}\n{progress.stage}"
+
+
+def _show_result(widget: Any, result: Result | None, otherwise: str) -> None:
+    if result is None:
+        widget.update(text=f"\n{otherwise}", styles={"color": DIM})
+    elif result.old_because:
+        lines = f"OLD: {result.headline}", f"Measure again: {result.old_because}.", *result.lines
+        widget.update(text="\n".join(lines), styles={"color": DIM})
+    else:
+        lines = result.headline, *result.lines
+        widget.update(text="\n".join(lines), styles={"color": _GREEN if result.passed else RED})

@@ -1,14 +1,16 @@
 """Serving the page to this machine's own browser, and to nobody else."""
 
 import asyncio
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from bokeh.application import Application
 from bokeh.application.handlers.function import FunctionHandler
+from bokeh.events import ConnectionLost
 from bokeh.layouts import column
-from bokeh.models import TabPanel, Tabs
+from bokeh.models import CustomJS, TabPanel, Tabs
 from bokeh.server.server import BaseServer
 from bokeh.server.tornado import BokehTornado
 from tornado.httpserver import HTTPServer
@@ -17,22 +19,29 @@ from tornado.netutil import bind_sockets
 from tornado.web import ErrorHandler
 
 from specklekit.lab.bench_tab import BenchTab
-from specklekit.lab.feedback_tab import bit_panel, memory_panel
+from specklekit.lab.feedback_tab import BitPanel, MemoryPanel
 from specklekit.lab.live import LiveBench
+from specklekit.lab.widgets import on_value
 
 _POLL_MS = 20
+_STOP_POLL_S = 0.1
+_OWN_NAMES = "127.0.0.1", "localhost"
+# The last frame and its figures must not stay up as if they were live.
+_ON_LOSING_THE_SERVER = """
+    document.body.style.cssText = "font: bold 24px sans-serif; padding: 24px; box-sizing: border-box";
+    document.body.textContent = "This page has lost the bench. If specklekit lab has stopped, start it. Then reload.";
+"""
 
 
 class _OwnOriginOnly(BokehTornado):  # type: ignore[misc]
     """Bokeh guards only its socket. Another site must not frame the page, nor reach it under a name of its own."""
 
     def find_handler(self, request: Any, **options: Any) -> Any:
-        own, headers = f"http://{request.host}", request.headers
-        foreign = headers.get("Origin", own) != own or headers.get("Sec-Fetch-Site", "none") not in (
-            "none",
-            "same-origin",
-        )
-        if foreign or request.host not in self.websocket_origins or request.host_name not in ("127.0.0.1", "localhost"):
+        own_origin = f"http://{request.host}"
+        is_own_origin = request.headers.get("Origin", own_origin) == own_origin
+        is_own_site = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+        is_own_host = request.host in self.websocket_origins and request.host_name in _OWN_NAMES
+        if not (is_own_origin and is_own_site and is_own_host):
             return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
         return super().find_handler(request, **options)
 
@@ -43,29 +52,17 @@ def serve(bench: LiveBench, port: int, ready: Callable[[str], object], stop: thr
         sockets = bind_sockets(port, "127.0.0.1")
     except OSError as error:
         raise ValueError(f"port {port} cannot be used ({error.strerror}): choose another with --port") from None
-    port = sockets[0].getsockname()[1]
-
-    def page(document: Any) -> None:
-        tab, feedback = BenchTab(bench), column(bit_panel(), memory_panel())
-        document.title = "specklekit lab"
-        document.add_root(
-            Tabs(
-                tabs=[TabPanel(child=tab.layout, title="Bench"), TabPanel(child=feedback, title="Feedback")], margin=16
-            )
-        )
-        document.add_periodic_callback(tab.update, _POLL_MS)
-        document.on_session_destroyed(lambda context: setattr(bench, "viewers", bench.viewers - 1))
-        bench.viewers += 1
+    hosts = [f"{name}:{sockets[0].getsockname()[1]}" for name in _OWN_NAMES]
 
     async def listen() -> None:
-        hosts = [f"{name}:{port}" for name in ("127.0.0.1", "localhost")]
-        site = _OwnOriginOnly({"/": Application(FunctionHandler(page))}, extra_websocket_origins=hosts)
+        page = Application(FunctionHandler(functools.partial(_build_page, bench)))
+        site = _OwnOriginOnly({"/": page}, extra_websocket_origins=hosts)
         http = HTTPServer(site)
         http.add_sockets(sockets)
         BaseServer(IOLoop.current(), site, http).start()
         ready(f"http://{hosts[0]}/")
         while not stop.is_set():
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(_STOP_POLL_S)
         http.stop()
 
     threading.Thread(target=lambda: asyncio.run(listen()), daemon=True).start()
@@ -73,3 +70,23 @@ def serve(bench: LiveBench, port: int, ready: Callable[[str], object], stop: thr
         bench.run(stop)
     finally:
         stop.set()
+
+
+def _build_page(bench: LiveBench, document: Any) -> None:
+    """Called for each tab of a browser that opens the page."""
+    bench_tab = BenchTab(bench)
+    memory = MemoryPanel()
+    feedback = column(BitPanel().layout, memory.layout)
+    panels = [TabPanel(child=bench_tab.layout, title="Bench"), TabPanel(child=feedback, title="Feedback")]
+    tabs = Tabs(tabs=panels, margin=(0, 8))
+    on_value(tabs, lambda number: memory.run() if number else None, "active")
+
+    def leave(context: object) -> None:
+        bench.viewers -= 1
+
+    document.title = "specklekit lab"
+    document.add_root(tabs)
+    document.add_periodic_callback(bench_tab.update, _POLL_MS)
+    document.js_on_event(ConnectionLost, CustomJS(code=_ON_LOSING_THE_SERVER))
+    document.on_session_destroyed(leave)
+    bench.viewers += 1
