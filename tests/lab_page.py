@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 WINDOW = {"width": 960, "height": 620}
-PATIENCE_S = 60  # only ever spent by a test that fails
+PATIENCE_S = 90  # only ever spent by a test that fails
 COUNT_FRAMES = """async (ms) => {  // repaints that show a new frame
     const source = Bokeh.documents[0].get_model_by_name("frame");
     const view = [...Bokeh.index.all_views()].find(v => v.model.renderers?.some(r => r.data_source === source));

@@ -14,6 +14,8 @@ from specklekit.lab.widgets import DIM, INK, PAPER, RED, button, text
 from specklekit.reports.plots import BLUE
 
 _GREEN = "#1d7343"
+_CALM = {"background": PAPER, "color": INK}
+_ALARMED = {"background": RED, "color": "white"}
 _STALE_S = 3.0  # beyond the exposures of one reading. After that, the last frame no longer passes for a live one
 _READING_FRAMES = 3
 _MOST_UNPAINTED = 3  # frames. A slow browser then skips some, and does not fall ever further behind the bench
@@ -34,8 +36,7 @@ class Gauge:
         value = "\N{EN DASH}" if figure.value is None else self._form.format(figure.value)
         value = "no noise" if figure.value == math.inf else value
         self.widget.text = f"{name or self._name}\n{value}"
-        background, colour = (RED, "white") if figure.is_bad else (PAPER, INK)
-        self.widget.styles = {"background": background, "color": colour}
+        self.widget.styles = _ALARMED if figure.is_bad else _CALM
 
 
 class BenchTab:
@@ -86,22 +87,14 @@ class BenchTab:
         _show_result(self._verdict, now.verdict, "")
 
     def _show_status(self, now: Snapshot, silent_s: float) -> None:
-        if now.fault:
-            again = "" if now.controls.playback else ". Trying again ..."
-            words, colour = f"Fault: {now.fault}{again}", RED
-        elif now.progress:
-            words, colour = _progress_words(now.progress, self._bench.cancelling.is_set()), BLUE
-        elif silent_s:
-            words, colour = f"No frame for {silent_s:.0f} s", RED
-        elif now.reading and now.reading.warning:
-            words, colour = now.reading.warning, RED
-        elif now.picture:
-            words, colour = f"{'Recording' if now.controls.playback else 'Live'}: {self._bench.name}", DIM
+        if now.progress:
+            self._status.update(
+                text=_progress_words(now.progress, self._bench.cancelling.is_set()), styles={"color": BLUE}
+            )
+        elif troubles := _troubles(now, silent_s):
+            self._status.update(text="\n".join(troubles), styles={"color": RED})
         else:
-            words, colour = f"Opening {self._bench.name} ...", DIM
-        if now.refusal and not now.progress:
-            words, colour = f"{now.refusal}\n{words}", RED
-        self._status.update(text=words, styles={"color": colour})
+            self._status.update(text=f"{_activity(now)}: {self._bench.name}", styles={"color": DIM})
         self._cancel.disabled = now.progress is None
 
     def _show_picture(self, picture: Picture | None) -> None:
@@ -139,6 +132,24 @@ def _silence_s(now: Snapshot) -> float:
         return 0.0
     age_s = time.monotonic() - now.picture.taken_s
     return age_s if age_s > _STALE_S + _READING_FRAMES * (now.controls.exposure_s or 0) else 0.0
+
+
+def _troubles(now: Snapshot, silent_s: float) -> list[str]:
+    troubles = [now.refusal] if now.refusal else []
+    if now.fault:
+        again = "" if now.controls.playback else ". Trying again ..."
+        troubles.append(f"Fault: {now.fault}{again}")
+    elif silent_s:
+        troubles.append(f"No frame for {silent_s:.0f} s")
+    elif now.reading and now.reading.warning:
+        troubles.append(now.reading.warning)
+    return troubles
+
+
+def _activity(now: Snapshot) -> str:
+    if now.picture is None:
+        return "Opening"
+    return "Recording" if now.controls.playback else "Live"
 
 
 def _progress_words(progress: Progress, cancelling: bool) -> str:

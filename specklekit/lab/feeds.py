@@ -245,3 +245,6 @@ class RecordingFeed:
         pattern = self._recording.patterns[number : number + 1][0]
         picture = picture_of(pattern, frames[0], self.bench.modulation, self.ceiling)
         return replace(picture, taken_s=math.inf), self._meter.read(Look(frames), self.ceiling)
+
+
+Feed = BenchFeed | RecordingFeed

@@ -10,20 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from calibration.diagnosis import diagnose
-from calibration.focus import measure_focus
-from calibration.matrix import measure_matrix
 from devices.errors import DeviceError
 from optics.backend import OpenBackend
 from optics.description import GEOMETRY, MODULATOR, Description, difference
-from specklekit.checks import check_named
-from specklekit.checks.record import Inspection
 from specklekit.io.kinds import Kind, kind_of
 from specklekit.io.setup import open_backend, parse_setup, read_setup
 from specklekit.lab import knobs
-from specklekit.lab.feeds import BenchFeed, Choices, RecordingFeed, picture_of
+from specklekit.lab.feeds import BenchFeed, Choices, Feed, RecordingFeed, picture_of
+from specklekit.lab.measurements import run_measurement
 from specklekit.lab.requests import Requests
-from specklekit.lab.results import KeptResult, in_words
+from specklekit.lab.results import KeptResult
 from specklekit.lab.state import Controls, Measurement, Pattern, Progress, Result, Snapshot
 from specklekit.lab.watched import Cancelled, Taken, WatchedBench
 
@@ -56,7 +52,7 @@ class LiveBench:
         self._source = source
         self._content = self._read_source()
         self._backend: OpenBackend | None = None
-        self._feed: BenchFeed | RecordingFeed | None = None
+        self._feed: Feed | None = None
         self._about: Description | None = None
         self._choices = Choices()
         self._knobs: dict[str, float] = {}
@@ -250,13 +246,12 @@ class LiveBench:
         is_diagnosis = measurement is Measurement.DIAGNOSIS
         title = "Diagnosis" if is_diagnosis else str(measurement)
         kept = self._diagnosis if is_diagnosis else self._verdict
-        run = {Measurement.DIAGNOSIS: self._diagnose, Measurement.GATE: self._gate, Measurement.FOCUS: self._focus}
         if is_diagnosis:
             self._diagnose_at_s = math.inf
         kept.keep(None)
         try:
-            with self._job(title, in_view=measurement is self.measuring) as bench:
-                result = run[measurement](bench)
+            with self._job(title, in_view=measurement is self.measuring):
+                result = run_measurement(measurement, self._feed, self._stage)
                 if self.cancelling.is_set():  # during arithmetic, which cannot be interrupted
                     raise Cancelled
             kept.keep_verdict(result, self._feed.scene())
@@ -269,32 +264,8 @@ class LiveBench:
             raise
         self._publish()
 
-    def _diagnose(self, bench: WatchedBench) -> Result:
-        diagnosis = diagnose(bench, self._choices.exposure_s(Pattern.FIXED))
-        assert self._feed
-        self._feed.ceiling = diagnosis.ceiling
-        return in_words(diagnosis, diagnosis.exposure_s)
-
-    def _gate(self, bench: WatchedBench) -> Result:
-        if isinstance(self._feed, BenchFeed):
-            self._feed.prepare_for(Pattern.GATE)
-            self._publish()
-        report = check_named("rank").run(Inspection(bench, progress=self._stage))
-        return in_words(report, bench.describe().exposure_s)
-
-    def _focus(self, bench: WatchedBench) -> Result:
-        feed = self._bench_feed()
-        feed.prepare_for(Pattern.FIXED)
-        feed.keep_focus(None)
-        matrix = measure_matrix(bench, progress=self._stage)
-        self._stage("Showing the focus")
-        report = measure_focus(bench, matrix)
-        self._stage("")
-        feed.keep_focus(report if report.passed else None)
-        return in_words(report, matrix.exposure_s)
-
     @contextlib.contextmanager
-    def _job(self, title: str, in_view: bool) -> Iterator[WatchedBench]:
+    def _job(self, title: str, in_view: bool) -> Iterator[None]:
         """Publish the progress of the frames that are taken meanwhile, and raise `Cancelled` on request.
 
         ``in_view`` shows those frames too.
@@ -305,7 +276,7 @@ class LiveBench:
         self._publish(progress=Progress(title, time.monotonic()))
         bench.watcher = functools.partial(self._watch, in_view=in_view)
         try:
-            yield bench
+            yield
         except Cancelled:
             self.measuring = None  # also one that was waiting for this job
             raise

@@ -29,6 +29,7 @@ class Image:
         self._name = name
         self._shape: tuple[int, ...] = ()
         self._sent = 0
+        self._withdrawn = 0
         self._pixels = ColumnDataSource({"image": [], "number": []}, name=name, tags=[0])
         self._pixels.js_on_change("data", CustomJS(code=_ACKNOWLEDGE))
         self._mark = ColumnDataSource({"x": [], "y": []}, name=f"{name} mark")
@@ -43,7 +44,7 @@ class Image:
     @property
     def unpainted(self) -> int:
         """How many images the browser has been sent, and has yet to paint."""
-        return self._sent - int(self._pixels.tags[0])
+        return self._sent - max(int(self._pixels.tags[0]), self._withdrawn)
 
     def show(self, values: Array, top: float, marked: tuple[int, int] | None = None) -> None:
         if values.shape != self._shape:
@@ -55,6 +56,7 @@ class Image:
         self._place_mark(marked)
 
     def clear(self) -> None:
+        self._withdrawn = self._sent
         self._pixels.data = {"image": [], "number": []}
         self._place_mark(None)
 

@@ -26,7 +26,7 @@ def in_words(report: Report, exposure_s: float | None) -> Result:
     when = time.strftime("At %H:%M:%S")
     exposure = f", with an exposure of {exposure_s * 1e3:.4g} ms" if exposure_s else ""
     if isinstance(report, Diagnosis):
-        headline = "Diagnosis: no flaw found" if report.passed else "Diagnosis: FLAWED"
+        headline = f"Diagnosis: {_finding(report)}"
         details = [f"Mild: {weakness}" for weakness in report.weaknesses]
     else:
         shown = view(report)
@@ -34,6 +34,13 @@ def in_words(report: Report, exposure_s: float | None) -> Result:
         details = [": ".join(row) for row in shown.table]
     lines = *map(sentence, report.causes), *details, *map(sentence, report.notes), f"{when}{exposure}"
     return Result(headline, report.passed, lines)
+
+
+def _finding(diagnosis: Diagnosis) -> str:
+    if not diagnosis.passed:
+        return "FLAWED"
+    is_whole = diagnosis.visibility is not None  # the last of its tests
+    return "no flaw found" if is_whole else "only partly tested"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bokeh.application import Application
 from bokeh.application.handlers.function import FunctionHandler
-from bokeh.events import ConnectionLost
+from bokeh.events import ConnectionLost, DocumentReady
 from bokeh.layouts import column
 from bokeh.models import CustomJS, TabPanel, Tabs
 from bokeh.server.server import BaseServer
@@ -81,12 +81,16 @@ def _build_page(bench: LiveBench, document: Any) -> None:
     tabs = Tabs(tabs=panels, margin=(0, 8))
     on_value(tabs, lambda number: memory.run() if number else None, "active")
 
+    def begin(event: object) -> None:
+        """Not sooner, since the browser would never acknowledge frames that it got with the page itself."""
+        document.add_periodic_callback(bench_tab.update, _POLL_MS)
+
     def leave(context: object) -> None:
         bench.viewers -= 1
 
     document.title = "specklekit lab"
     document.add_root(tabs)
-    document.add_periodic_callback(bench_tab.update, _POLL_MS)
+    document.on_event(DocumentReady, begin)
     document.js_on_event(ConnectionLost, CustomJS(code=_ON_LOSING_THE_SERVER))
     document.on_session_destroyed(leave)
     bench.viewers += 1

@@ -64,6 +64,7 @@ def slider(title: str, limits: tuple[float, float, float], value: float, form: s
         end=high,
         step=step,
         value=value,
+        tooltips=False,
         format=PrintfTickFormatter(format=form),
         width=CONTROL_WIDTH - 12,
         margin=(3, 8),
