@@ -32,23 +32,29 @@ class Problem:
     task: Task
     train: Array
     held: Array
+    tuning: list[Array]
+    """The training rows in two parts, of which the second is a fifth: the end of a series, or a share of each class."""
     settings: FitSettings
     seed: int
 
     @classmethod
     def of(cls, inputs: Rows, targets: Array, train: Array, held: Array, settings: FitSettings, seed: int) -> Self:
         task = task_of(inputs, targets, settings, seed)
-        return cls(for_task(targets, task, settings), task, train, held, settings, seed)
+        tuning = np.split(train, [len(train) - max(1, round(HELD_OUT * len(train)))])
+        return cls(for_task(targets, task, settings), task, np.sort(train), np.sort(held), tuning, settings, seed)
 
     def scored(self, features: Any, added: Array | None = None) -> Scored:
         """``added`` is what a regression adds to the readout's (rows, targets) values. With ``refit``, the readout that
         is returned has then learnt from the held-out rows too."""
         offsets = 0.0 if added is None else added.reshape(self.targets.shape)
         targets = self.targets if added is None else self.targets - offsets
-        estimator = self._fitted(features, targets, self.train)
+        # The alpha of a series must suit a forecast. Otherwise the readout chooses as it would in a pipeline.
+        fold = self.tuning if self.settings.series else None
+        estimator = self._fitted(features, targets, self.train, fold)
         predictions = estimator.predict(features) if added is None else estimator.predict(features) + offsets
         if self.settings.refit:
-            estimator = self._fitted(features, targets, np.arange(len(targets)))
+            fold = [self.train, self.held] if self.settings.series else None
+            estimator = self._fitted(features, targets, np.arange(len(targets)), fold)
         classes = estimator.classes_ if self.task == "classification" else None
         return Scored(
             estimator.model_, classes, self._score(predictions, self.held), self._score(predictions, self.train)
@@ -63,7 +69,7 @@ class Problem:
             most = MAX_FEATURES if len(self.train) <= USUAL_PIXELS else USUAL_PIXELS
             inputs = thinned(inputs, most)
             notes.append(f"the linear model reads {most:,} evenly spaced inputs of the {width:,}")
-        estimator = self._fitted(inputs, self.targets, self.train)
+        estimator = self._fitted(inputs, self.targets, self.train, self.tuning)
         return estimator.model_, self._score(estimator.predict(inputs), self.held), notes
 
     def facts(self, scored: Scored, linear_score: float | None, inputs: int, notes: list[str]) -> Facts:
@@ -91,14 +97,11 @@ class Problem:
             notes=notes,
         )
 
-    def _fitted(self, features: Any, targets: Array, rows: Array) -> Any:
+    def _fitted(self, features: Any, targets: Array, rows: Array, fold: list[Array] | None) -> Any:
         """The other rows have weight zero, so that a recording is read in order and never copied."""
-        folds = None
-        if self.settings.series:  # alpha must suit a forecast, so it is chosen on the end too
-            folds = [np.split(rows, [len(rows) - max(1, round(HELD_OUT * len(rows)))])]
         weights = np.zeros(len(targets))
         weights[rows] = 1
-        return self._kind()(cv=folds).fit(features, targets, weights)
+        return self._kind()(cv=[fold] if fold else None).fit(features, targets, weights)
 
     def _kind(self) -> Any:
         if self.task == "regression":

@@ -115,7 +115,7 @@ def for_task(targets: Array, task: Task, settings: FitSettings) -> Array:
 
 
 def split(targets: Array, settings: FitSettings, seed: int) -> tuple[Array, Array]:
-    """The numbers of the rows to train on and of those to hold out, each in rising order."""
+    """The numbers of the rows to train on and of those to hold out. Unless they are a series, they are shuffled."""
     count = len(targets)
     order = np.arange(count)
     if not settings.series:
@@ -123,7 +123,7 @@ def split(targets: Array, settings: FitSettings, seed: int) -> tuple[Array, Arra
         if (settings.task or seeming_task(targets)) == "classification" and targets.ndim == 1:
             order = order[_each_class_evenly(targets[order])]
     trained = count - max(2, round(HELD_OUT * count))
-    return np.sort(order[:trained]), np.sort(order[trained:])
+    return order[:trained], order[trained:]
 
 
 def _each_class_evenly(labels: Array) -> Array:

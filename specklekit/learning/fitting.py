@@ -137,7 +137,8 @@ def _split(
     others = checked_targets(test[1], test_rows)
     if test_rows < 2 or others.shape[1:] != own.shape[1:] or (others.dtype.kind == "U") != (own.dtype.kind == "U"):
         raise ValueError("the test set needs two rows or more, with targets of the same kind as the training rows'")
-    return np.concatenate([own, others]), np.arange(rows), rows + np.arange(test_rows)
+    every_row = np.concatenate(split(own, settings, seed))
+    return np.concatenate([own, others]), every_row, rows + np.arange(test_rows)
 
 
 def _fit_rows(
