@@ -25,6 +25,7 @@ _FEWEST_UNCLIPPED = 0.25  # of the pixels
 _LEAST_CONTRAST = 0.1
 _BLACK_ERROR = 0.3  # counts: the largest standard error with which a black level is given
 _BLACK_ERROR_SHARE = 1.2e-4  # of the range, if that is more
+_CUT_OFF = 0.15  # of the values at zero: with fewer, the mean gains under a tenth of the noise
 _CLEAR = 4  # the speckle's variance over the noise's
 _FEWEST_PIXELS = 8
 _PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
@@ -103,6 +104,8 @@ class _Dark(NamedTuple):
     exposure_s: float
     halves: Array
     """(2, pixels) means of separate frames, so that their noises are independent."""
+    lift: float
+    """What the mean gains because the camera cuts its noise off at zero counts."""
 
 
 def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None:
@@ -125,7 +128,7 @@ def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None
     correction, error = _speckle_left(base - share * growth, growth)
     if error * abs(growth.mean()) > max(_BLACK_ERROR, _BLACK_ERROR_SHARE * (sample.span or 0)):
         return None
-    return float(base.mean() - (share + correction) * growth.mean())
+    return float(base.mean() - (share + correction) * growth.mean()) - short.lift
 
 
 def _speckle_left(black: Array, growth: Array) -> tuple[float, float]:
@@ -168,7 +171,8 @@ def _dark(bench: Bench, sample: Sample, exposure_s: float) -> _Dark:
     means = frames.mean(axis=1)
     kept = frames[np.argsort(np.abs(means - np.median(means)))[:-1]]
     halves = np.stack([kept[::2].mean(axis=0), kept[1::2].mean(axis=0)])
-    return _Dark(bench.describe(exposure_s).exposure_s or exposure_s, halves)
+    lift = float(kept.mean() - np.median(kept)) if np.mean(kept == 0) > _CUT_OFF else 0.0
+    return _Dark(bench.describe(exposure_s).exposure_s or exposure_s, halves, lift)
 
 
 def _settled(bench: Bench, pattern: Array, exposure_s: float, count: int) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.causes import NOT_LINEAR, cause
-from calibration.diagnosis.mismatch import TINY, slope_and_error
+from calibration.diagnosis.mismatch import TINY, flicker_depth, slope_and_error
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 from optics.rows import Array
@@ -63,6 +63,8 @@ def model_error(sample: Sample) -> float | None:
     unrepeated = (first - second) / math.sqrt(2)
     products = unrepeated @ unrepeated.T / unrepeated.shape[1]
     error = math.sqrt(float(np.mean(products[np.triu_indices(len(weights), 1)] ** 2)) / len(weights))
+    of_flicker = flicker_depth(sample.compare(sample.model_pairs)) ** 2 * float(np.mean(sample.model_frames**2))
+    error = max(error, of_flicker / math.sqrt(len(weights)))  # so few sums may also agree by luck
     return power if power > SIGNIFICANT * error else 0.0
 
 

@@ -79,6 +79,7 @@ def test_a_panel_that_does_not_switch_is_not_called_dim():
         ({"modes": 2}, "visibility", pytest.approx(0.5**0.5, abs=0.05)),
         ({"coherence": 0.5}, "visibility", pytest.approx(0.5, abs=0.05)),
         ({"flicker": 0.03}, "flicker", pytest.approx(0.03, rel=0.35)),
+        ({"black": 0, "full_well_e": 2000}, "black_level", pytest.approx(0, abs=1)),
         ({"ceiling": 3000}, "ceiling", 3000),
         ({"stated_bits": 16}, "ceiling", 4095),
         ({"shortest_exposure_s": 59e-6, "segment_e": 300, "stated_black": 0}, "black_level", pytest.approx(20, abs=1)),
