@@ -30,6 +30,7 @@ _FEW_PIXELS = 0.05  # if more than this share misbehave, the light is the reason
 _ERRATIC = 0.1  # of the range: no noise is as large at the shortest exposure
 _STANDS_OUT = 2  # times the 99th percentile of the pixels' peaks, which speckle seldom reaches
 _REPEATS = 6
+_NEAR_THE_TOP = 0.7  # of the highest peaks: pixels' own ceilings differ by less
 _CLEARLY_LONGER = 1.25
 _UNCHANGED = 0.96  # the ratio of two counts that differ by no more than noise
 
@@ -83,7 +84,8 @@ def telling_patterns(patterns: Rows, modulation: Modulation, pixels: int) -> Arr
     parts = blocks(patterns.shape[0], block_rows(math.prod(patterns.shape[1:])))
     light = np.concatenate([_light_passed(patterns[rows], modulation) for rows in parts])
     evenly = np.linspace(0, len(light) - 1, count).astype(int)
-    brightest = np.argpartition(light, -(half := (count + 1) // 2))[-half:]
+    half = (count + 1) // 2
+    brightest = np.argpartition(light, -half)[-half:]
     brighter = brightest[light[brightest] > np.median(light[evenly])]
     numbers = np.concatenate([brighter, spread(evenly, count - len(brighter))])
     return np.concatenate([patterns[number : number + 1] for number in numbers])
@@ -144,7 +146,7 @@ class _Meter:
             if exposure_s < _CLEARLY_LONGER * earlier_s or (earlier_level > _UNCHANGED * level and not blinded):
                 continue
             earlier = self._brightest[earlier_s][~self._bad] - float(black)
-            stalled = (earlier > _UNCHANGED * highest) & (highest > 0.7 * np.quantile(highest, 0.99))
+            stalled = (earlier > _UNCHANGED * highest) & (highest > _NEAR_THE_TOP * np.quantile(highest, 0.99))
             if stalled.mean() > _FEW_PIXELS and np.median(highest[stalled]) > _ERRATIC * (self.ceiling - black):
                 self.ceiling = min(self.ceiling, math.floor(_UNCHANGED * highest[stalled].min() + black))
         self._levels[exposure_s] = level

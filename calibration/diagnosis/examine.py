@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from calibration.causes import BAD_FRAMES, NOT_LINEAR, cause, name_of
+from calibration.causes import BAD_FRAMES, DRIFT, LAG, UNSTEADY, cause, name_of, named
 from calibration.diagnosis import light, paired, still
 from calibration.diagnosis.evenly_lit import evenly_lit, leakage, measure_beam
 from calibration.diagnosis.interfering import interfering
@@ -48,7 +48,8 @@ def examine(sample: Sample) -> Diagnosis:
         _test_model(sample, found, clipping)
     else:
         found.add(clipping)
-        if repeated and not sample.clips and sample.swing > sample.noise:
+        restless = named(found.causes, LAG, DRIFT, UNSTEADY)
+        if restless and not sample.clips and sample.swing > sample.noise:
             _test_for_gross_bend(sample, found)
     found.add(_too_many_bad_frames(sample))
     figure = found.figures.get
@@ -110,7 +111,7 @@ def _test_model(sample: Sample, found: _Findings, clipping: Verdict) -> None:
 def _test_for_gross_bend(sample: Sample, found: _Findings) -> None:
     """A strong gamma stands out even from a ghost or from drift, and it spoils figures that those do not."""
     bent = linear(sample, model_error(sample), None)
-    if (bent.figure or 0) > _GROSS_BEND and NOT_LINEAR not in map(name_of, found.causes):
+    if (bent.figure or 0) > _GROSS_BEND:
         found.add(bent)
 
 

@@ -1,8 +1,8 @@
 """Frames in the order in which they were taken, with their patterns: all that a diagnosis goes by."""
 
-import dataclasses
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +15,9 @@ from optics.description import Description, Pair
 from optics.exposure import LEAD_IN
 from optics.rows import Array, LazyRows, Rows, block_rows, blocks
 from optics.validation import checked_patterns
+
+Progress = Callable[[int], object]
+"""Takes the number of frames so far."""
 
 BLANK = 0
 """The number of the pattern that is all zeros."""
@@ -81,10 +84,23 @@ class Shots:
         return pairs.compress(self.shown[pairs[:, 0]] == self.shown[pairs[:, 1]], axis=0)
 
 
-def take_shots(bench: Bench, patterns: Rows, exposure_s: float | None, probe: int, stride: Pair = (1, 1)) -> Shots:
+def take_shots(
+    bench: Bench,
+    patterns: Rows,
+    exposure_s: float | None,
+    probe: int,
+    stride: Pair = (1, 1),
+    progress: Progress | None = None,
+) -> Shots:
     """Expose ``patterns``, of which the last ``probe`` are the probe. Only a block of whole frames is ever held."""
-    stream = bench.stream(patterns, series=Series.CALIBRATION, exposure_s=exposure_s)
-    frames = np.concatenate([block.frames[:, :: stride[0], :: stride[1]].copy() for block in stream])
+    parts = []
+    taken = 0
+    for block in bench.stream(patterns, series=Series.CALIBRATION, exposure_s=exposure_s):
+        parts.append(block.frames[:, :: stride[0], :: stride[1]].copy())
+        taken += len(block.frames)
+        if progress:
+            progress(taken)
+    frames = np.concatenate(parts)
     if len(frames) != patterns.shape[0]:
         raise ValueError(f"the backend returned {len(frames):,} frames for {patterns.shape[0]:,} patterns")
     places = np.arange(len(frames))
@@ -109,9 +125,9 @@ class Contents:
             raise ValueError(f"{recording.path} holds no frames yet")
         keys = pattern_keys(recording.patterns, recording.count, recording.description)
         rows = np.asarray(recording.order)
+        first_of_probe = recording.count - _probe_length(recording, keys)
         keys = [keys[row] for row in rows]
-        contents = cls(recording, rows, keys, _number_patterns(keys, recording.description), np.zeros(len(rows), bool))
-        return dataclasses.replace(contents, in_probe=np.arange(len(rows)) >= len(rows) - contents._probe_length())
+        return cls(recording, rows, keys, _number_patterns(keys, recording.description), rows >= first_of_probe)
 
     def read(self, places: Array, stride: Pair = (1, 1)) -> Shots:
         """The frames at these rising places."""
@@ -136,16 +152,17 @@ class Contents:
         exposure = np.arange(len(places)) - np.searchsorted(shown, shown)
         return np.sort(places[exposure < most])
 
-    def _probe_length(self) -> int:
-        """How many of the last frames are a probe. Its last pattern, a triple, tells how much of a tile it switches."""
-        about = self.recording.description
-        last = int(self.rows[-1])
-        switched = self.recording.patterns[last : last + 1].ravel() != 0
-        per_tile = int(np.bincount(tile_of_segments(about.input_shape), switched).max())
-        for probe in (probe_patterns(about.input_shape, about.modulation, most) for most in (per_tile, None)):
-            if self.keys[-len(probe) :] == pattern_keys(probe, len(probe), about):
-                return len(probe)
-        return 0
+
+def _probe_length(recording: StoredRun, keys: list[bytes]) -> int:
+    """How many of the last rows are a probe. Its last pattern tells how much of a tile it switches."""
+    about = recording.description
+    switched = recording.patterns[len(keys) - 1 : len(keys)].ravel() != 0
+    in_a_tile = int(np.bincount(tile_of_segments(about.input_shape), switched).max())
+    for per_tile in (in_a_tile, None):
+        probe = probe_patterns(about.input_shape, about.modulation, per_tile)
+        if keys[-len(probe) :] == pattern_keys(probe, len(probe), about):
+            return len(probe)
+    return 0
 
 
 def pattern_keys(patterns: Rows, count: int, about: Description) -> list[bytes]:

@@ -26,6 +26,8 @@ _FATAL_FADE = 0.1
 _NOTABLE_FADE = 0.02
 _SOME_LIGHT = 0.005  # of the range
 _FEWEST_PAIRS = 8
+_UNEVEN_NOISE = 3.5  # bright grains hold most of the shot noise, so fewer pixels count: half, and room to spare
+_SMOOTH_NOISE = 1.0  # counts²
 _SETTLED_FRAMES = 32
 _HOLD_STILL = "let the bench warm up, shield it from draughts, or take the frames faster"
 _DAMP = "damp vibrations, and block the SLM's zero order"
@@ -55,10 +57,15 @@ def settled_noise(sample: Sample) -> SettledNoise | None:
     stacked = np.concatenate(deviations)
     eigenvalues = np.linalg.eigvalsh(stacked @ stacked.T / stacked.shape[1])[-freedom:]
     total, white = float(eigenvalues.mean()), float(np.median(eigenvalues))
-    by_chance = 3 / math.sqrt(sample.independent) + 4 * freedom / sample.independent
     if sample.independent < 2 * freedom:  # then some eigenvalues are small whatever the noise
         return SettledNoise(total, 0.0, total)
-    return SettledNoise(white, max(0.0, total - white * (1 + by_chance)), total)
+    aspect = freedom / sample.independent
+    in_the_mean = total - white * (1 + 3 / math.sqrt(sample.independent) + 4 * aspect)
+    edge = white * (1 + math.sqrt(_UNEVEN_NOISE * aspect)) ** 2  # where the Marchenko-Pastur law ends
+    over_the_edge = float(np.clip(eigenvalues - edge, 0, None).mean())
+    if white < _SMOOTH_NOISE:  # rounding then makes it rare and large, and the law does not hold
+        over_the_edge = 0.0
+    return SettledNoise(white, max(in_the_mean, over_the_edge), total)
 
 
 def bands(sample: Sample) -> Verdict:

@@ -15,6 +15,7 @@ from calibration.diagnosis import Diagnosis
 from calibration.diagnosis.examine import examine
 from calibration.diagnosis.live import with_exposure_test
 from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.shots import Progress
 from calibration.rank.causes import Evidence, likely_causes
 from calibration.rank.ideal import ideal_spectrum, rank_of_patterns
 from calibration.rank.matrix import choose_pixels, signal_and_noise, two_exposures
@@ -38,6 +39,7 @@ def check_rank(
     *,
     condition_limit: float | None = None,
     diagnosis: Diagnosis | None = None,
+    progress: Progress | None = None,
 ) -> RankReport:
     """Expose every context twice, and judge whether the frames span all that |Mx|² can.
 
@@ -56,6 +58,8 @@ def check_rank(
         The largest condition number that passes. By default it is 10 times that of an ideal medium.
     diagnosis
         An earlier one of this bench, for its ceiling. The gate always diagnoses its own frames too.
+    progress
+        Called with the number of frames taken so far, out of the length of `gate_patterns`.
 
     Returns
     -------
@@ -73,8 +77,10 @@ def check_rank(
     bench = Bench.of(backend)
 
     # 1. Get two exposures of each pattern.
-    recording = bench.recording
-    trial = read_trial(bench, recording, window, alphabet) if recording else take_trial(bench, window, alphabet)
+    if bench.recording:
+        trial = read_trial(bench, bench.recording, window, alphabet)
+    else:
+        trial = take_trial(bench, window, alphabet, progress)
     expected_rank = rank_of_patterns(trial)
     logger.info("Judging %d patterns, of rank %d", len(trial.judged), expected_rank)
 

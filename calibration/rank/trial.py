@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibration.diagnosis.shots import BLANK, Contents, Shots, pattern_keys, stride_for, take_shots
+from calibration.diagnosis.shots import BLANK, Contents, Progress, Shots, pattern_keys, stride_for, take_shots
 from calibration.rank.patterns import (
     context_patterns,
     expected_rank,
@@ -56,7 +56,7 @@ class Trial:
     notes: tuple[str, ...] = ()
 
 
-def take_trial(bench: Bench, window: int, alphabet: int) -> Trial:
+def take_trial(bench: Bench, window: int, alphabet: int, progress: Progress | None) -> Trial:
     code = window_code(bench, window, alphabet)
     contexts = gate_contexts(window, alphabet)
     stride = _thinning(bench.frame_shape, len(contexts), expected_rank(window, alphabet))
@@ -64,7 +64,8 @@ def take_trial(bench: Bench, window: int, alphabet: int) -> Trial:
     ceiling = bench.describe().saturation
     if bench.adjustable and exposure_s is None:
         exposure_s, ceiling = search_exposure(bench, context_patterns(code, contexts))
-    shots = take_shots(bench, gate_patterns(bench, window, alphabet), exposure_s, len(gate_probe(code)), stride)
+    patterns = gate_patterns(bench, window, alphabet)
+    shots = take_shots(bench, patterns, exposure_s, len(gate_probe(code)), stride, progress)
     return Trial(shots, shots.shown[: len(contexts)], contexts, ceiling, exposure_s)
 
 
@@ -93,11 +94,8 @@ def read_trial(bench: Bench, recording: StoredRun, window: int, alphabet: int) -
 def _find_contexts(bench: Bench, contents: Contents, window: int, alphabet: int) -> tuple[Array | None, Array]:
     """The contexts and the numbers of their patterns, or None if the recording lacks any."""
     missing = None, np.zeros(0, np.intp)
-    if (
-        window >= 1
-        and alphabet >= 2
-        and window * WindowCode.slot(alphabet, bench.modulation) > math.prod(bench.input_shape)
-    ):
+    segments_needed = window * WindowCode.slot(max(alphabet, 1), bench.modulation)
+    if segments_needed > math.prod(bench.input_shape):
         return missing
     code = window_code(bench, window, alphabet)
     contexts = gate_contexts(window, alphabet)

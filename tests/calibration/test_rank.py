@@ -304,3 +304,18 @@ def test_a_large_frame_is_thinned_out_in_bounded_memory(monkeypatch):
 def test_following_the_remedy_passes_the_gate(flaws, remedy, followed):
     assert remedy in sk.check_rank(small_gate(AdjustableBench, **flaws), 2, 9).causes[0]
     assert sk.check_rank(small_gate(AdjustableBench, **flaws | followed), 2, 9).passed
+
+
+def test_a_shuffled_recording_of_the_gate_is_still_tested_for_linearity(tmp_path):
+    for gamma, causes in ((1, []), (0.9, ["not linear"])):
+        backend = small_gate(gamma=gamma)
+        sk.record(backend, sk.gate_patterns(backend, 2, 9), tmp_path / f"{gamma}.h5", shuffle=True, series=1)
+        with sk.open_backend(tmp_path / f"{gamma}.h5") as replay:
+            assert cause_names(sk.check_rank(replay, 2, 9)) == causes
+
+
+def test_progress_counts_the_frames():
+    done = []
+    sk.check_rank(small_gate(), 2, 9, progress=done.append)
+    assert done == sorted(done)
+    assert done[-1] == 2 * 81 + 113

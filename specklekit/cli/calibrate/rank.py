@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from specklekit.cli.calibrate.shared import Plot, Run, finish
-from specklekit.cli.console import Json, Resume
+from specklekit.cli.console import Json, Resume, progress
 from specklekit.cli.record import record_with_progress
 
 
@@ -32,9 +32,12 @@ def rank(
 
     def measure(inspection: Inspection) -> RankReport:
         bench = inspection.bench
-        if output is None:
+        if bench.recording and output is None:
             return check_rank(bench, window, alphabet, condition_limit=condition_limit)
         patterns: Rows = gate_patterns(bench, window, alphabet)
+        if output is None:
+            with progress(patterns.shape[0]) as update:
+                return check_rank(bench, window, alphabet, condition_limit=condition_limit, progress=update)
         if resume and output.exists():
             with Recording(output) as started:
                 if started.format_version == 1:  # it goes on with the sequence that it began
