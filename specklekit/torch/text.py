@@ -17,6 +17,7 @@ from readout.scoring import with_temperature
 from specklekit.io.corpus import ALPHABET
 from specklekit.learning.text import TEST, TRAIN, VAL, TextResult, TextTask
 from specklekit.learning.text_features import FrameCount, StackFeatures
+from specklekit.learning.text_slices import Windows
 from specklekit.torch.text_medium import TrainingMedium
 from specklekit.torch.text_network import TextNetwork
 
@@ -26,8 +27,6 @@ _ENCODER_SHARE = 0.732  # of the parameters, chosen on the validation slice of t
 _CHARACTERS_A_STEP = 250  # more steps than this gives only overfit the text
 _FEWEST_STEPS = 300
 _MOST_STEPS = 8000
-_NOISE = 0.03  # of the mean feature, added in training. It keeps the tables from overfitting
-_NOISE_BESIDE_A_CAMERA = 0.015  # whose own noise does part of that
 _PLAIN_GAIN = 4.0  # gives the plain network's hidden units features of the same size
 
 
@@ -79,7 +78,7 @@ def train_text(
     medium = TrainingMedium(bench, levels, pixels, seed)
 
     network = TextNetwork(task.window, levels, pixels, medium.features, seed)
-    network.train(task.slices[TRAIN], steps, _NOISE_BESIDE_A_CAMERA if medium.is_noisy else _NOISE, progress)
+    network.train(task.slices[TRAIN], steps, progress)
     result = _on_the_bench(task, network, bench, medium)
     plain = _plain_network(task, parameters, steps, seed, lambda done: progress(steps + done))
     return dataclasses.replace(
@@ -119,12 +118,11 @@ def _plain_network(
     """The same tables and readout, with rectifiers in place of the light."""
     units = (parameters - ALPHABET) // ((task.window + 1) * ALPHABET)
     network = TextNetwork(task.window, units, units, lambda sums: _PLAIN_GAIN * sums.relu(), seed)
-    network.train(task.slices[TRAIN], steps, _NOISE, progress)
+    network.train(task.slices[TRAIN], steps, progress)
     val, test = task.slices[VAL], task.slices[TEST]
-    val_logits = network.logits(val.windows)
-    temperature = fit_temperature(val_logits, val.counts)
-    return {
-        "val_bpc": total_bits(val_logits / temperature, val.counts) / float(val.counts.sum(dtype=float)),
-        "test_bpc": total_bits(network.logits(test.windows) / temperature, test.counts)
-        / float(test.counts.sum(dtype=float)),
-    }
+    temperature = fit_temperature(network.logits(val.windows), val.counts)
+
+    def bpc(part: Windows) -> float:
+        return total_bits(network.logits(part.windows) / temperature, part.counts) / float(part.counts.sum(dtype=float))
+
+    return {"val_bpc": bpc(val), "test_bpc": bpc(test)}

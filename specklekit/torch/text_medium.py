@@ -16,7 +16,9 @@ from specklekit.torch.optics import MatrixOptics
 
 _FEATURE_SCALE = 2.0  # the root mean square feature of a fully lit SLM
 _ROOT_FLOOR = 1e-4  # of that SLM's intensity. At zero, the root's slope is infinite
-_TRAINED_LIGHT = 0.08  # the share of full power that trained patterns have on text8, at their brightest
+# Patterns like those that training arrives at on text8: a third of the levels lit, and dimly.
+_TRAINED_SHARE = 1 / 3
+_TRAINED_LEVEL = 0.2
 _TRIAL_PATTERNS = 32
 
 
@@ -39,8 +41,8 @@ class TrainingMedium:
             raise ValueError("a trained encoding needs a live bench with grey levels: an amplitude or a phase SLM")
         about = bench.describe()
         groups = level_of_each_segment(levels, about.segments)
-        lit = np.random.default_rng(seed).random((_TRIAL_PATTERNS, levels)) < _TRAINED_LIGHT
-        patterns = show_levels(lit[:, groups].astype(np.float32), bench.modulation).reshape(-1, *bench.input_shape)
+        lit = np.random.default_rng(seed).random((_TRIAL_PATTERNS, levels)) < _TRAINED_SHARE
+        patterns = show_levels(_TRAINED_LEVEL * lit[:, groups], bench.modulation).reshape(-1, *bench.input_shape)
         self.exposure_s = exposure_for(bench, patterns)
 
         self._optics = MatrixOptics.of(bench, self.exposure_s)
@@ -53,10 +55,6 @@ class TrainingMedium:
         self._top = math.inf if about.saturation is None else about.saturation - about.black_level
         self._noise = None if about.bit_depth is None else _measure_noise(bench, patterns, self.exposure_s)
         self._random = torch.Generator().manual_seed(seed + 1)
-
-    @property
-    def is_noisy(self) -> bool:
-        return self._noise is not None
 
     @property
     def feature_scale(self) -> float:

@@ -16,6 +16,7 @@ _BATCH = 1024
 _PEAK_RATE = 0.05
 _WARM_UP_STEPS = 50
 _WEIGHT_DECAY = 0.02
+_NOISE = 0.03  # of the mean feature, added in training. Without it the tables overfit, and many levels go dark for good
 _WEIGHT_POWER = 0.87  # a window counts as its frequency to this power. Common ones are more common here than elsewhere
 _DRAW_POWER = 0.6  # and is drawn as its frequency to this one: all that follows it is learnt in one draw
 _TABLE_SCALE = 0.25  # levels for a unit of the tables, which puts their steps on the scale of the readout's
@@ -48,8 +49,7 @@ class TextNetwork:
         values = self._readout.detach().numpy().astype(float)
         return values[:-1], values[-1]
 
-    def train(self, training: Windows, steps: int, noise: float, progress: Callable[[int], object]) -> None:
-        """``noise`` is added to the features, as a share of their mean."""
+    def train(self, training: Windows, steps: int, progress: Callable[[int], object]) -> None:
         windows = torch.from_numpy(training.windows.astype(np.int64))
         frequencies = training.counts.sum(axis=1, dtype=float)
         chances = frequencies**_DRAW_POWER / np.sum(frequencies**_DRAW_POWER)
@@ -60,7 +60,7 @@ class TextNetwork:
         optimiser = Soap([self._tables, self._readout], _WEIGHT_DECAY)
         for step in range(steps):
             drawn = torch.searchsorted(thresholds, torch.rand(_BATCH, dtype=torch.float64, generator=self._random))
-            logits = self._logits(windows[drawn], noise)
+            logits = self._logits(windows[drawn], _NOISE)
             loss = -(logits.log_softmax(dim=1) * targets[drawn]).sum() / _BATCH
             loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step(_PEAK_RATE * min((step + 1) / _WARM_UP_STEPS, 1 - step / steps))
