@@ -1,7 +1,7 @@
 """The optics of a forecaster: windows in, the readout's features out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -58,7 +58,8 @@ class Light:
     def __call__(self, windows: Array, repeats: int = 1) -> Array:
         """(n, values + pixels) in float64. Each frame is the mean of ``repeats`` exposures."""
         shown = windows.repeat(repeats, axis=0)
-        features = self._exposed(shown, np.arange(len(shown)))
+        light = replace(self, optics=_dithered(self.optics, repeats)) if self.optics and repeats > 1 else self
+        features = light._exposed(shown, np.arange(len(shown)))
         return np.asarray(features.reshape(len(windows), repeats, -1).mean(axis=1))
 
     def in_random_order(self, windows: Array, seed: int, progress: Progress | None) -> Array:
@@ -79,6 +80,22 @@ class Light:
             if progress:
                 progress(done)
         return features
+
+
+def _dithered(optics: Optics, repeats: int) -> Optics:
+    """Shift each of the repeats by its own fraction of a grey, so that the SLM's rounding averages out too."""
+    about = optics.stages[0].bench
+    if not about.levels or about.modulation == "binary":
+        return optics
+    (layer,) = optics.stack.layers
+    full_scale = 2 * np.pi if about.modulation == "phase" else 1.0
+    shifts = ((np.arange(repeats) + 0.5) / repeats - 0.5) * full_scale / about.levels
+
+    def encode(windows: Array) -> Array:
+        shifted = layer.encoding(windows) + np.resize(shifts, len(windows))[:, None, None]
+        return np.clip(shifted, 0, full_scale, dtype=np.float32)
+
+    return replace(optics, stack=replace(optics.stack, layers=[replace(layer, encoding=encode)]))
 
 
 def is_costly(bench: Bench | None) -> bool:

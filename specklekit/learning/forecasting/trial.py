@@ -223,25 +223,26 @@ class Trial:
         in_units = choose_alpha(lambda alpha: error(_ALPHA_UNIT * alpha), _LEAST_GAIN, first=1.0, stride=2)
         best = max(_ALPHA_UNIT * in_units, least_alpha)
         if loops is None or not self.problem.can_loop:
-            return Judged(math.log(error(best)), best)
+            return Judged(loss_of(error(best)), best)
 
         alphas = [best * factor for factor in stiffer]
-        step_losses = np.log([max(error(alpha), _GOOD_STEP) for alpha in alphas])
         errors = np.array(list(self.loop_errors([solve(alpha) for alpha in alphas], held, loops)))
-        losses = step_losses + _WEIGHT_OF_LOOPS * _loop_losses(errors)
-        return Judged(float(losses.min()), alphas[losses.argmin()])
+        return min(Judged(loss_of(error(alpha), errors[:, place]), alpha) for place, alpha in enumerate(alphas))
 
 
-def _loop_losses(errors: Array) -> Array:
-    """For each readout, from (steps, readouts, starts): the mean logarithm of the error so far, late in the loops.
+def loss_of(step_error: float, loop_errors: Array | None = None) -> float:
+    """From the NRMSE of one step, and the (steps, starts) errors of closed loops if there are any.
 
-    Under chaos it falls as the valid time grows, and it varies far less from start to start.
+    Loops count by the mean logarithm of their error so far, in their later half. Under chaos that falls as the valid
+    time grows, and it varies far less from start to start.
     """
-    squares = np.square(np.clip(errors, _EXACT, _LOST))
-    counts = np.arange(1, len(errors) + 1)[:, None, None]
+    if loop_errors is None:
+        return math.log(step_error)
+    squares = np.square(np.clip(loop_errors, _EXACT, _LOST))
+    counts = np.arange(1, len(squares) + 1)[:, None]
     so_far = np.sqrt(np.cumsum(squares, axis=0) / counts)
     late = so_far[len(so_far) // 2 :]
-    return np.asarray(np.log(late).mean(axis=(0, 2)))
+    return math.log(max(step_error, _GOOD_STEP)) + _WEIGHT_OF_LOOPS * float(np.log(late).mean())
 
 
 def _running_mean(rows: Array, steps: int) -> Array:

@@ -70,12 +70,12 @@ class Windows:
     def recent(self, table: Array, times: Array) -> Array:
         """(times, span, variables): the rows up to and including each of ``times``."""
         stretches = sliding_window_view(table, self.span, axis=0)
-        return stretches[times - self.length].transpose(0, 2, 1)
+        return np.asarray(stretches[times - self.length]).transpose(0, 2, 1)
 
     def __call__(self, recent: Array) -> Array:
         """(n, length * variables) for (n, span, variables)."""
         newest_first = self.standardised(recent)[:, ::-1]
-        return np.ascontiguousarray(newest_first.reshape(len(recent), -1))
+        return np.array(newest_first).reshape(len(recent), -1)
 
     def standardised(self, rows: Array) -> Array:
         """(..., times, variables), less the first time."""
