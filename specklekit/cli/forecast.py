@@ -37,7 +37,7 @@ def forecast(
     delays: Annotated[int | None, typer.Option(help="Rows that the SLM shows at once. [default: found]")] = None,
     features: Annotated[int | None, typer.Option(help="Pixels to read. [default: up to 2048]")] = None,
     repeats: Annotated[
-        int | None, typer.Option(help="Frames averaged for a step of the loop. [default: 16, or 4 on a rig]")
+        int | None, typer.Option(help="Frames averaged for a step of the loop. [default: 16 to 64, or 4 on a rig]")
     ] = None,
     allow_clipping: Annotated[bool, typer.Option("--allow-clipping", help="Accept a saturated camera.")] = False,
     seed: Annotated[int, typer.Option(help="Draws the encoding, the order of exposure and the ideal medium.")] = 0,

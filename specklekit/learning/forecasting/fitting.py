@@ -16,7 +16,7 @@ from specklekit.learning.forecasting.forecaster import Forecaster, ForecastRepor
 from specklekit.learning.forecasting.light import Progress, is_costly, stand_in
 from specklekit.learning.forecasting.loop import VALID_ERROR, nrmse
 from specklekit.learning.forecasting.search import MOST_VALUES, WORTHWHILE, Search
-from specklekit.learning.forecasting.trial import Judged, Loops, Problem, Split, Trial
+from specklekit.learning.forecasting.trial import Choice, Judged, Loops, Problem, Split, Trial
 from specklekit.learning.forecasting.windows import as_table
 from specklekit.learning.tabular import InputRange
 
@@ -41,10 +41,13 @@ class _Effort(NamedTuple):
     to_score: Loops
 
 
-_CHEAP = _Effort(
-    repeats=16, stiffer=(1, 30, 1000), to_judge=Loops(starts=8, steps=200), to_score=Loops(starts=20, steps=1000)
-)
 _COSTLY = _Effort(repeats=4, stiffer=(1,), to_judge=Loops(starts=3, steps=60), to_score=Loops(starts=3, steps=200))
+_NOISELESS = _Effort(
+    repeats=1, stiffer=(1, 30, 1000), to_judge=Loops(starts=8, steps=200), to_score=Loops(starts=20, steps=1000)
+)
+_PIXELS_FOR_A_STEP = 2**14  # that a simulated loop reads, over all its repeats, within the next two limits
+_FEWEST_REPEATS = 16
+_MOST_REPEATS = 64
 
 
 class _Options(Settings):
@@ -94,8 +97,8 @@ def fit_forecaster(
     features
         The pixels to read. None is 2048, or all those of a smaller camera.
     repeats
-        The frames to average for each step of a closed loop. None is 16 on a simulator, 4 on a rig or a large
-        simulator, and 1 for a camera without noise.
+        The frames to average for each step of a closed loop. None is 16 to 64 on a simulator, 4 on a rig or a
+        large simulator, and 1 for a camera without noise.
     allow_clipping
         Accept a saturated camera.
     seed
@@ -123,23 +126,25 @@ def fit_forecaster(
     given = {"horizon": horizon, "delays": delays, "features": features, "repeats": repeats, "seed": seed}
     options = _Options.parse(given, "forecast")
     bench = None if backend is None else Bench.of(backend)
-    effort = _COSTLY if is_costly(bench) else _CHEAP
-    usual_repeats = effort.repeats if bench and bench.bit_depth else 1
-    problem = _problem(series, target, options, options.repeats or usual_repeats, allow_clipping)
-    split = _split(problem, options.delays)
     pixels = _pixels(bench, options.features)
+    effort = _effort(bench, pixels)
+    problem = _problem(series, target, options, options.repeats or effort.repeats, allow_clipping)
+    split = _split(problem, options.delays)
 
     linear_choice, _ = Search(problem, split, options.delays).best()
-    linear_trial = Trial(problem, linear_choice, split)
-    linear = _Fit(linear_trial, linear_trial.judge(effort.to_judge, effort.stiffer))
+    linear = _linear_fit(problem, linear_choice, split, effort)
     optical = _optical_fit(problem, split, options.delays, bench, pixels, effort, progress)
 
     notes = optical.trial.light.clipping.notes()
     if len(problem.series) < np.shape(series)[0]:
         notes.append(f"only the last {MOST_ROWS:,} rows of the series were used")
     best = optical
-    if optical.judged.loss > linear.judged.loss - WORTHWHILE:
-        best = linear
+    # The chosen settings may help a linear model too, and the optics must not take the credit for that.
+    unlit = _linear_fit(problem, optical.trial.choice, split, effort)
+    rival = min(linear, unlit, key=lambda fit: fit.judged.loss)
+    if optical.judged.loss > rival.judged.loss - WORTHWHILE:
+        best = rival
+        linear = rival
         notes.append("the optics added nothing on held-out rows, so the forecaster is the linear model")
     tell(notes)
     is_flat = np.ndim(series if target is None else target) == 1
@@ -190,6 +195,21 @@ def _pixels(bench: Bench | None, features: int | None) -> int:
     return features or min(present, _USUAL_PIXELS)
 
 
+def _effort(bench: Bench | None, pixels: int) -> _Effort:
+    is_noisy = bench is not None and bench.bit_depth is not None
+    if is_costly(bench):
+        return _COSTLY if is_noisy else _COSTLY._replace(repeats=1)
+    if not is_noisy:
+        return _NOISELESS
+    repeats = min(max(_PIXELS_FOR_A_STEP // pixels, _FEWEST_REPEATS), _MOST_REPEATS)
+    return _NOISELESS._replace(repeats=repeats, stiffer=(1,))  # the noise has stiffened the readout already
+
+
+def _linear_fit(problem: Problem, choice: Choice, split: Split, effort: _Effort) -> _Fit:
+    trial = Trial(problem, choice, split)
+    return _Fit(trial, trial.judge(effort.to_judge, effort.stiffer))
+
+
 def _optical_fit(
     problem: Problem,
     split: Split,
@@ -199,7 +219,7 @@ def _optical_fit(
     effort: _Effort,
     progress: Progress | None,
 ) -> _Fit:
-    has_stand_in = effort is _COSTLY
+    has_stand_in = is_costly(bench)
     trial_bench = stand_in(bench, problem.seed) if bench and has_stand_in else bench
     trial_pixels = 2 * _TRIAL_PIXELS if problem.series.shape[1] > _MANY_VARIABLES else _TRIAL_PIXELS
     choice, judged = Search(problem, split, delays, trial_bench, min(pixels, trial_pixels)).best()
