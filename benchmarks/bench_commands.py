@@ -57,6 +57,11 @@ def checks():
         yield sizes(f"`calibrate {check}` on those", (("calibrate", check, bench) for bench in benches))
     large = [("calibrate", "matrix", setup([32, 32], [128, 128], "phase"))]
     yield sizes("`calibrate matrix`, 1024 → 16,384", large, "2 GB", lambda gb: gb[0] < 2)
+    for shape, most in (([480, 640], 1.5), ([1080, 1440], 4)):
+        gate = [("calibrate", "rank", setup([6, 9], shape))]
+        yield sizes(
+            f"`calibrate rank`, {shape[1]} x {shape[0]}", gate, f"{most} GB", lambda gb, most=most: gb[0] < most
+        )
     for points in (2, 20):
         plan = {
             "job": "rank",

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 from measure import TEXT8, Row, best, command, compare, seconds
@@ -48,6 +49,12 @@ def rows():
     for readout in ("ridge", "logistic"):
         took, peak = command("text", TEXT8, "--window", 7, "--depth", 2, "--readout", readout)
         yield Row(f"`text` at L=7, depth 2, {readout}", f"{seconds(took)}; {peak:.2f} GB", target="4 GB", met=peak < 4)
+    took = command("text", TEXT8, "--trained")[0]
+    yield Row("`text --trained`, with its plain network", seconds(took), target="300 s", met=took < 300)
+    Path("long.txt").write_bytes((TEXT8.read_bytes() * 8)[: 10**8])
+    slices = "--train", "0:200000", "--val", "200000:250000", "--test", "250000:300000"
+    took, peak = command("text", "long.txt", *slices)
+    yield Row("`text` on a little of 100 MB", f"{seconds(took)}; {peak:.2f} GB", target="0.5 GB", met=peak < 0.5)
     yield Row("`text --tuned`", seconds(command("text", TEXT8, "--tuned")[0]))
     took, peak = command("text", TEXT8, "--window", 4, "--depth", 2, "--features", 16384)
     yield Row("`text` at L=4, depth 2, F=16,384", f"{seconds(took)}; {peak:.2f} GB", target="16 GB", met=peak < 16)

@@ -46,9 +46,9 @@ def best(work, repeats=3, at_least_s=0.8):
 
 
 def compare(work, ours, peer=None, limit=None, *, times=None, share=None):
-    """``peer`` and ``limit`` are (name, seconds). Without a target of its own, work with a peer has the usual one."""
+    """``peer`` and ``limit`` are (name, seconds). The usual target is twice the peer's speed."""
     if peer and not (times or share):
-        times, share = 2, limit and 0.85
+        times = 2
     targets = {f"{times}x": peer[1] / ours >= times} if times else {}
     targets |= {f"{share * 100:.0f} %": limit[1] / ours >= share} if share else {}
     return Row(

@@ -15,10 +15,23 @@ import tempfile
 import venv
 from pathlib import Path
 
-GROUPS = "simulator", "recording", "rig", "calibration", "readouts", "defaults", "reservoirs", "learning", "commands", "text"
+GROUPS = (
+    "simulator",
+    "recording",
+    "rig",
+    "calibration",
+    "readouts",
+    "defaults",
+    "reservoirs",
+    "learning",
+    "commands",
+    "text",
+)
 HERE = Path(__file__).resolve().parent
 HOME = HERE / ".venv"
 PEERS = "getframes", "reservoirpy", "openwfs", "glfw", "nidaqmx", "PyOpenGL"  # OpenWFS imports the last three
+TORCH = "torch==2.13.0"
+RUNTIME = "onnx", "onnxruntime"  # the other candidate for the integer product
 LIGHTONML_NEEDS = "attrs", "numexpr", "pyzmq", "requests", "setuptools<80"
 
 
@@ -27,7 +40,9 @@ def enter_environment():
     if not (HOME / "ready").exists():
         venv.create(HOME, with_pip=True, clear=True)
         install = [python, "-m", "pip", "install", "-q"]
-        subprocess.run([*install, "-e", f"{HERE.parent}[lab,torch]", "playwright", *PEERS, *LIGHTONML_NEEDS], check=True)
+        subprocess.run(
+            [*install, "-e", f"{HERE.parent}[lab]", "playwright", TORCH, *RUNTIME, *PEERS, *LIGHTONML_NEEDS], check=True
+        )
         subprocess.run([*install, "--no-deps", "lightonml"], check=True)  # its pins are years old
         (HOME / "ready").touch()
     os.execv(python, [python, __file__, *sys.argv[1:]])

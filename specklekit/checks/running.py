@@ -37,7 +37,7 @@ class Outcome:
     """None if the source was a file of frames or a matrix."""
 
     def summary(self) -> dict[str, Any]:
-        origin = {"source": str(self.source)} | ({} if self.setup is None else {"setup": self.setup})
+        origin = {"source": str(self.source)} if self.setup is None else {"setup": self.setup}
         return self.view.report.summary() | origin | {"versions": versions()}
 
 
