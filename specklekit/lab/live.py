@@ -302,5 +302,5 @@ class LiveBench:
 
     def _publish(self, **changes: Any) -> None:
         controls = replace(self._feed.controls(), knobs=self._knobs) if self._feed else Controls()
-        results = {"diagnosis": self._diagnosis.result, "verdict": self._verdict.result}
-        self.snapshot = replace(self.snapshot, controls=controls, **results, **changes)
+        changes |= {"controls": controls, "diagnosis": self._diagnosis.result, "verdict": self._verdict.result}
+        self.snapshot = replace(self.snapshot, **changes)

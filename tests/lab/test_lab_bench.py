@@ -189,3 +189,20 @@ def test_watching_changes_no_frame():
     assert len(seen) > 1
     assert (seen[-1].done, seen[-1].total) == (37, 37)
     np.testing.assert_array_equal(seen[-1].frame, frames[-1])
+
+
+def test_a_browser_that_paints_nothing_is_sent_no_more_and_then_gets_the_newest_frame():
+    pytest.importorskip("bokeh", reason="needs the lab extra")
+    from specklekit.lab.bench_tab import BenchTab
+
+    live = opened(SMALL)
+    live.show(Pattern.CHANGING)
+    tab = BenchTab(live)
+    source = tab.layout.select_one({"name": "frame"})
+    for _ in range(10):
+        live.step()
+        tab.update()
+    assert source.data["number"] == [3]
+    source.tags = [3]
+    tab.update()
+    np.testing.assert_allclose(source.data["image"][0], live.snapshot.picture.frame * (255 / 4095), atol=1)

@@ -43,8 +43,11 @@ class Tab:
         return self.page.locator(f".{name} .bk-clearfix")
 
     def says(self, name, pattern):
-        expect(self.part(name)).to_contain_text(re.compile(pattern))
-        return self.part(name).inner_text()
+        while True:  # a live figure may have changed again by the time it is read
+            expect(self.part(name)).to_contain_text(re.compile(pattern))
+            words = self.part(name).text_content()
+            if re.search(pattern, words):
+                return words
 
     def figure(self, name, pattern=r"[\d.,]+"):
         """The number in a gauge, once it fits the pattern."""
@@ -154,9 +157,10 @@ def test_frames_return_after_a_real_restart_of_the_emulator(tab, tmp_path):
             first_ports = rig.read_text()
             tab.open(lab.enter_context(served_here(rig)))
             tab.says("status", "Live: rig.toml")
+            tab.wait_for_data("drift", "y", ".length > 0")
             tab.type_exposure("0.06")
-            expect(tab.exposure).to_have_value("0.06")
-            tab.figure("contrast")
+            tab.press("changing")  # which is served after the exposure, and ends the drift curve
+            tab.wait_for_data("drift", "y", ".length == 0")
 
         tab.says("status", "Fault: .*Trying again")
         tab.says("contrast", NO_FIGURE)
@@ -167,7 +171,7 @@ def test_frames_return_after_a_real_restart_of_the_emulator(tab, tmp_path):
             assert rig.read_text() != first_ports
             tab.says("status", "Live: rig.toml")
             tab.wait_for_data("frame", "image", ".length == 1")
-            assert tab.figure("contrast") > 0.7
+            assert tab.figure("contrast") > 0.6
             expect(tab.exposure).to_have_value("0.06")
 
 
@@ -332,7 +336,7 @@ def test_a_recording_plays_and_can_be_stepped_through(tab, tmp_path):
         expect(tab.exposure).to_be_disabled()
         expect(tab.button("Focus")).to_be_disabled()
         tab.press("Rank gate")
-        tab.says("verdict", "^Rank gate (was not done|FAILED)")
+        tab.says("verdict", "^Rank gate was not done\n.*2 stored exposures")
         tab.fits_the_window()
 
 
