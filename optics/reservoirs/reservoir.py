@@ -88,7 +88,7 @@ def checked_leak(leak: float) -> float:
     return leak
 
 
-def weighted(series: Array, weights: Floats) -> Floats:
+def weighted(series: Array, weights: Array) -> Floats:
     """Symbols or rows of values, through (inputs, units) weights."""
     if series.ndim == 1:
         return np.asarray(weights[series])

@@ -93,7 +93,7 @@ def _dithered(optics: Optics, repeats: int) -> Optics:
 
     def encode(windows: Array) -> Array:
         shifted = layer.encoding(windows) + np.resize(shifts, len(windows))[:, None, None]
-        return np.clip(shifted, 0, full_scale, dtype=np.float32)
+        return np.asarray(np.clip(shifted, 0, full_scale), np.float32)
 
     return replace(optics, stack=replace(optics.stack, layers=[replace(layer, encoding=encode)]))
 
