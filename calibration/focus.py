@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from calibration import causes
 from calibration.causes import cause
+from calibration.envelope import find_halo
 from calibration.estimate import fields, power
 from calibration.matrix import MatrixReport
 from calibration.matrix.focusing import Targets
@@ -235,23 +236,26 @@ def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light:
     static = matrix.reference[targets.numbers] / own_direction
     own = np.sqrt((light - background - static.imag**2).clip(0)) - static.real  # solves |own + static|² = light
 
-    usual = np.array([_usual_light(matrix, number) for number in targets.numbers])
+    row_powers = power(matrix.matrix).sum(axis=1).reshape(matrix.frame_shape)
+    halo = find_halo(row_powers[None], row_powers > 0).profile
+    levelled = row_powers / halo
+    usual = np.array([halo.flat[number] * _usual_light(levelled, number) for number in targets.numbers])
     if matrix.modulation != "phase":
         return np.asarray(own**2 / (usual * max(float(pattern.mean()), 1 / pattern.size)))
     # A phase SLM is never dark, so light that does not interfere cannot be told from its own, and counts as such.
     return np.asarray((own**2 + background) / (usual + background))
 
 
-def _usual_light(matrix: MatrixReport, number: int) -> float:
+def _usual_light(row_powers: Array, number: int) -> float:
     """What a pixel in this place gets from all segments at random phases, as its neighbours' rows tell.
 
-    Under a halo the neighbours are dimmer or brighter, so a Gaussian is fitted to them and read off at the place.
+    ``row_powers`` lacks the whole frame's halo. Any clear one that is left is fitted, and read off at the place.
     """
-    place = np.array(np.unravel_index(number, matrix.frame_shape))[:, None]
+    place = np.array(np.unravel_index(number, row_powers.shape))[:, None]
     offsets = np.indices((2 * _AROUND + 1,) * 2).reshape(2, -1) - _AROUND
-    inside = ((place + offsets >= 0) & (place + offsets < np.array(matrix.frame_shape)[:, None])).all(axis=0)
+    inside = ((place + offsets >= 0) & (place + offsets < np.array(row_powers.shape)[:, None])).all(axis=0)
     offsets = offsets[:, inside]
-    powers = power(matrix.matrix[np.ravel_multi_index(tuple(place + offsets), matrix.frame_shape)]).sum(axis=1)
+    powers = row_powers[tuple(place + offsets)]
 
     nearest = np.abs(offsets).max(axis=0) <= 1
     lit = powers > _DARK * np.median(powers[nearest & (powers > 0)])

@@ -66,7 +66,7 @@ class Shots:
         if len(numbers) and np.ptp(numbers) < min(4 * len(numbers), block_rows(self.about.segments)):
             first = numbers.min()  # they lie close together, so one read is quicker
             together = self.patterns[first : numbers.max() + 1]
-            return np.take(together, numbers - first, axis=0).reshape(len(numbers), -1)
+            return np.asarray(together[numbers - first].reshape(len(numbers), -1))
         rows = [self.patterns[number : number + 1].reshape(-1) for number in numbers]
         return np.array(rows).reshape(len(numbers), self.about.segments)
 
