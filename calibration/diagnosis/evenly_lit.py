@@ -15,6 +15,8 @@ from optics.rows import Array
 _FATAL = 0.4  # the dimmest tile over the brightest. A Gaussian beam with 1/e² at the edge gives about 0.2
 _NOTABLE = 0.7
 _KNOWN_TO = 0.15  # the error, relative to the mean, within which a profile counts as measured
+_SOLVING_STEPS = 20
+_LARGEST_SHARE = 0.9
 _LEAKY = 0.5  # share of the light that stays on. A 100:1 SLM has 0.2 to 0.3 with two segments of 54 lit
 
 
@@ -53,10 +55,20 @@ def _phase_beam(sample: Sample) -> Beam:
         one_tile = np.array([len(np.unique(tiles[pattern > 0])) == 1 for pattern in turned])
         first, second = sample.model_frames[:, one_tile]
         changes = mean_product(first - sample.light[sample.blank[0]], second - sample.light[sample.blank[-1]])
-        unturned = 1 - turned[one_tile].mean(axis=1)
-        profile = _fit_tiles(sample, turned[one_tile], changes / (unturned + TINY))
+        if changes.sum() > sample.noise:
+            profile = _fit_tiles(sample, turned[one_tile], _shares_of_light(changes))
     shares = np.ones(turned.shape[1]) if profile is None else profile
     return Beam(max(sample.level, 0) * shares / shares.sum(), profile is not None, None)
+
+
+def _shares_of_light(changes: Array) -> Array:
+    """Solve changes ∝ p (1 - p) for the shares p, which sum to 1."""
+    changes = changes.clip(TINY)
+    shares = changes / changes.sum()
+    for _ in range(_SOLVING_STEPS):
+        shares = changes / (1 - shares.clip(max=_LARGEST_SHARE))
+        shares /= shares.sum()
+    return np.asarray(shares)
 
 
 def evenly_lit(sample: Sample, beam: Beam) -> Verdict:

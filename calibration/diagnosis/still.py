@@ -28,6 +28,8 @@ _SOME_LIGHT = 0.005  # of the range
 _FEWEST_PAIRS = 8
 _UNEVEN_NOISE = 3.5  # bright grains hold most of the shot noise, so fewer pixels count: half, and room to spare
 _SMOOTH_NOISE = 1.0  # counts²
+_GRAINS_IN_A_LINE = 4
+_MOSTLY_BANDS = 0.7  # of the difference between repeats
 _SETTLED_FRAMES = 32
 _HOLD_STILL = "let the bench warm up, shield it from draughts, or take the frames faster"
 _DAMP = "damp vibrations, and block the SLM's zero order"
@@ -73,15 +75,18 @@ def bands(sample: Sample) -> Verdict:
     differences = sample.compare(sample.model_pairs[:64])
     rest, mean = differences.rest.astype(float), differences.mean.astype(float)
     depth = 0.0
-    for lines in np.divmod(sample.pixels, sample.bad_pixels.shape[1]):  # the camera may lie on its side
+    rows_and_columns = np.divmod(sample.pixels, sample.bad_pixels.shape[1])  # the camera may lie on its side
+    for lines, grain in zip(rows_and_columns, reversed(sample.grains.stride), strict=True):
         members = (lines[:, None] == np.unique(lines)).astype(float)
-        if not 1 < members.shape[1] <= len(lines) / 4:
+        line_length = len(lines) / members.shape[1]
+        if members.shape[1] < 2 or line_length < _GRAINS_IN_A_LINE * grain:
             continue
         line_power = mean**2 @ members + TINY
         explained = float(np.sum((rest * mean @ members) ** 2 / line_power))
-        by_chance = float(np.sum((rest * mean) ** 2 @ members / line_power)) * math.prod(sample.grains.stride)
-        if explained > 3 * by_chance:
-            depth = max(depth, math.sqrt((explained - by_chance) / 2 / (np.sum(mean**2) + TINY)))
+        by_chance = float(np.sum((rest * mean) ** 2 @ members / line_power))
+        # Drift moves a grain's pixels together, so with large grains more is explained by chance.
+        if explained > min(3 * by_chance * math.prod(sample.grains.stride), _MOSTLY_BANDS * float(np.sum(rest**2))):
+            depth = max(depth, math.sqrt(max(explained - by_chance, 0) / 2 / (np.sum(mean**2) + TINY)))
     if depth < _NOTABLE_WOBBLE or not _above_noise(sample):
         return Verdict(depth)
     evidence = f"bands of {depth:.1%} rms roll over the frames"
