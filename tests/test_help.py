@@ -3,6 +3,7 @@
 import doctest
 import inspect
 
+import pydantic
 import pytest
 
 import specklekit as sk
@@ -29,8 +30,10 @@ def test_a_public_name_explains_each_parameter_and_hides_none(name):
     if getattr(thing, "_is_protocol", False) or (inspect.isclass(thing) and issubclass(thing, Exception)):
         return
     text = "\n".join(each.__doc__ or "" for each in getattr(thing, "__mro__", [thing]))
-    assert [parameter for parameter in inspect.signature(thing).parameters if parameter not in text] == []
-    for call in public_calls(thing):
+    is_settings = inspect.isclass(thing) and issubclass(thing, pydantic.BaseModel)  # its parameters are its fields
+    parameters = thing.model_fields if is_settings else inspect.signature(thing).parameters
+    assert [parameter for parameter in parameters if parameter not in text] == []
+    for call in public_calls(thing)[is_settings:]:
         kinds = [parameter.kind for parameter in inspect.signature(call).parameters.values()]
         assert inspect.Parameter.VAR_KEYWORD not in kinds, call
 

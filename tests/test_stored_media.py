@@ -30,4 +30,6 @@ def test_a_recording_resumes_to_the_same_frames_from_its_old_set_up(name, medium
 
 def test_a_wide_model_predicts_what_it_did():
     rows = np.random.default_rng(0).random((3, 130))
-    assert sk.load_model(STORED / "wide_model.h5").predict(rows) == pytest.approx([0.99135, 1.102112, 0.759981], abs=1e-5)
+    assert sk.load_model(STORED / "wide_model.h5").predict(rows) == pytest.approx(
+        [0.99135, 1.102112, 0.759981], abs=1e-5
+    )

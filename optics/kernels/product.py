@@ -91,10 +91,10 @@ class Product:
         stride = math.ceil(len(x) / _SAMPLED_ROWS) or 1
         sample = x[::stride]
         lit = np.count_nonzero(sample if x.dtype == np.uint8 else sample != 0)  # counting floats is slow
-        return _GATHER_NS * stride * lit
+        return _GATHER_NS * stride * int(lit)
 
     def _dense_ns(self, x: Array) -> float:
-        rows, inputs = x.shape
+        rows, inputs = len(x), len(self.weights)
         if self._takes_integers:
             bytes_each = 1 if x.dtype == np.uint8 else 2
             return BYTE_NS * bytes_each * inputs * (rows + 2)

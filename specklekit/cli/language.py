@@ -88,7 +88,7 @@ def text(
         backend = opened.enter_context(open_backend(setup, seed=seed)) if setup else None
         if tuned:
             say(f"Tuning on the validation slice: some 25 trials, of about {task.frames:,} frames or more")
-            held = settings | ({"depth": 1} if record else {})
+            held: dict[str, Any] = settings | ({"depth": 1} if record else {})
             found = tune_text(task, backend, features, readout.value, seed or 0, say, window=window, **held)
             task = task.with_window(found.window)
             settings, trials = found.settings, found.trials

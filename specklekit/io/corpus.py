@@ -110,7 +110,7 @@ def _reduced(pieces: Iterable[str], source: str) -> Array:
             piece = _without_accents(piece)
             foreign += sum(piece.count(letter) for letter in set(piece) if letter.isalpha() and not letter.isascii())
         letters = piece.encode("ascii", "replace").lower()
-        latin += np.count_nonzero(np.frombuffer(letters.translate(_SYMBOL_OF_BYTE), np.uint8))
+        latin += len(letters) - letters.translate(_SYMBOL_OF_BYTE).count(0)
         for digit, name in enumerate(_DIGITS):
             letters = letters.replace(b"%d" % digit, f" {name} ".encode())
         follows_a_space = symbols.endswith(b"\0")

@@ -59,7 +59,17 @@ def _verdict(outlook: Outlook) -> str:
 
 
 def plot_plan(plan: Plan) -> "Figure":
-    """Closing the iris gives larger grains and less light. The margins show the one, and the time the other."""
+    """Closing the iris gives larger grains and less light. The margins show the one, and the time the other.
+
+    Parameters
+    ----------
+    plan
+        From `plan_bench`, for a set-up with a ``[bench]`` section.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     if plan.iris_m is None or plan.grain_px is None:
         raise ValueError("a plot against the iris needs a [bench] section in the set-up")
     figure = new_figure(9, 4)

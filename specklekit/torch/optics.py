@@ -40,7 +40,7 @@ class MatrixOptics(torch.nn.Module):
             "background": background,
         }
         for name, values in buffers.items():
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+            self.register_buffer(name, torch.tensor(np.ascontiguousarray(values), dtype=torch.float32), persistent=False)
 
     @classmethod
     def simulated(cls, optics: LinearOptics, bench: Bench, exposure_s: float | None) -> Self:
@@ -80,13 +80,13 @@ class MatrixOptics(torch.nn.Module):
         """Drop all others, which then cost nothing."""
         pixels = len(self.background)
         index = torch.as_tensor(chosen)
-        self.weights = self.weights.unflatten(1, (-1, pixels))[..., index].flatten(1)
-        self.offset = self.offset.unflatten(0, (-1, pixels))[..., index].flatten()
+        self.weights = self.weights.view(len(self.weights), -1, pixels)[..., index].flatten(1)
+        self.offset = self.offset.view(-1, pixels)[..., index].flatten()
         self.background = self.background[index]
 
     def join_segments(self, groups: Array) -> None:
         """From now on a pattern has one value for each group. ``groups`` numbers the group of each segment."""
-        by_segment = self.weights.unflatten(0, (-1, len(groups)))
+        by_segment = self.weights.view(-1, len(groups), len(self.offset))
         by_group = by_segment.new_zeros(len(by_segment), int(groups.max()) + 1, by_segment.shape[2])
         self.weights = by_group.index_add_(1, torch.as_tensor(groups), by_segment).flatten(0, 1)
 
@@ -99,5 +99,6 @@ class MatrixOptics(torch.nn.Module):
         """(n, pixels) from (n, segments), on the patterns' device and in their precision."""
         drive = torch.cat([patterns.cos(), patterns.sin()], dim=1) if self._is_phase else patterns
         parts = torch.addmm(self.offset.to(drive), drive, self.weights.to(drive))
-        intensity = (parts * parts).unflatten(1, (-1, len(self.background))).sum(dim=1)
+        pixels = len(self.background)
+        intensity = (parts * parts).view(len(parts), len(self.offset) // pixels, pixels).sum(dim=1)
         return intensity + self.background.to(drive)

@@ -69,7 +69,7 @@ class TrainingMedium:
         with torch.no_grad():  # the camera's root takes the place of the smooth one, which keeps the gradient
             spread = torch.sqrt(self._noise.gain * counts.clamp(min=0) + self._noise.dark)
             read = counts + spread * torch.randn(counts.shape, generator=self._random)
-            correction = read.clamp(0, self._top).sqrt() - roots
+            correction: Tensor = read.clamp(0, self._top).sqrt() - roots
         return self.feature_scale * (roots + correction)
 
 

@@ -39,7 +39,9 @@ def scored_part(task, symbols):
 def test_a_saved_model_scores_the_test_slice_as_the_run_did(manual, tmp_path, stack, tolerance):
     task = sk.TextTask(manual, window=2)
     result = task.run(task.stack(features=256, **stack))
-    assert reloaded(result.model, tmp_path).score(scored_part(task, manual)) == pytest.approx(result.test_bpc, abs=tolerance)
+    assert reloaded(result.model, tmp_path).score(scored_part(task, manual)) == pytest.approx(
+        result.test_bpc, abs=tolerance
+    )
 
 
 def test_a_model_of_a_physical_bench_needs_that_bench(manual, tmp_path):
