@@ -44,14 +44,14 @@ from specklekit.io.models import load_model, save_model
 from specklekit.io.plugins import load_plugin
 from specklekit.io.setup import open_backend
 from specklekit.io.text_models import load_text_model, save_text_model
-from specklekit.learning.fit_settings import Note
+from specklekit.learning.fit.settings import Note
 from specklekit.learning.forecasting.fitting import fit_forecaster
 from specklekit.learning.forecasting.forecaster import Forecaster, ForecastReport
-from specklekit.learning.model import Model
+from specklekit.learning.model.model import Model
 from specklekit.learning.series import forecast, recall
-from specklekit.learning.text import TextResult, TextTask
-from specklekit.learning.text_model import TextModel
-from specklekit.learning.tuning import tune_text
+from specklekit.learning.text.model import TextModel
+from specklekit.learning.text.task import TextResult, TextTask
+from specklekit.learning.text.tuning import tune_text
 from specklekit.planning import Plan, plan_bench
 from specklekit.reports.forecast import plot_forecast
 from specklekit.reports.plan import plot_plan

@@ -2,6 +2,6 @@
 
 from readout.estimators import LogisticReadout, RidgeReadout, RidgeRegressor
 from specklekit.learning.estimators import OpticalFeatures
-from specklekit.learning.fitting import fit_model
+from specklekit.learning.fit.fitting import fit_model
 
 __all__ = ["LogisticReadout", "OpticalFeatures", "RidgeReadout", "RidgeRegressor", "fit_model"]

@@ -14,8 +14,7 @@ import numpy as np
 from optics.kernels.compiled import in_parallel, kernel
 from optics.kernels.dot import PROCESSOR
 from optics.kernels.integers import BYTE_NS, IntegerMatrix
-from optics.rows import Array
-from optics.rows import Floats as Floats
+from optics.rows import Array, Floats
 
 _SPAN = 1024  # pixels gathered at a time: their sums stay in the first-level cache
 _SAMPLED_ROWS = 64  # that tell how sparse a batch is

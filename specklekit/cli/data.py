@@ -14,7 +14,7 @@ from specklekit.cli.file_options import FORMATS, Decimal, Header, Separator, Ski
 
 if TYPE_CHECKING:
     from optics.rows import Array
-    from specklekit.learning.model import Model
+    from specklekit.learning.model.model import Model
 
 app = typer.Typer()
 
@@ -77,9 +77,9 @@ def fit(
     from devices.storage import require_new
     from specklekit.io.models import save_model
     from specklekit.io.setup import open_backend
-    from specklekit.learning.fit_files import TrainingFiles
-    from specklekit.learning.fit_settings import FitSettings
-    from specklekit.learning.fitting import fit_model
+    from specklekit.learning.fit.files import TrainingFiles
+    from specklekit.learning.fit.fitting import fit_model
+    from specklekit.learning.fit.settings import FitSettings
 
     require_new(output)
     optical = {"features": features, "depth": depth, "encoding": encoding, "root": root, "reference": reference}
@@ -146,7 +146,7 @@ def predict(
     from readout.metrics import softmax
     from specklekit.io.models import load_model
     from specklekit.io.setup import open_backend
-    from specklekit.learning.fit_files import data_for
+    from specklekit.learning.fit.files import data_for
 
     require_new(output)
     fitted = load_model(model)

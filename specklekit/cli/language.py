@@ -12,7 +12,7 @@ from specklekit.cli.record import record_with_progress
 
 if TYPE_CHECKING:
     from optics.backend import Backend
-    from specklekit.learning.text import TextResult, TextTask
+    from specklekit.learning.text.task import TextResult, TextTask
 
 app = typer.Typer()
 
@@ -61,8 +61,8 @@ def text(
     from devices.storage import require_new
     from specklekit.io.corpus import read_corpus
     from specklekit.io.setup import open_backend
-    from specklekit.learning.text import TextTask
-    from specklekit.learning.tuning import tune_text
+    from specklekit.learning.text.task import TextTask
+    from specklekit.learning.text.tuning import tune_text
 
     require_new(output)
     require_new(save)

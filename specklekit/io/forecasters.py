@@ -17,8 +17,8 @@ from specklekit.io.models import read_part, write_part
 from specklekit.io.stored import stored_result
 from specklekit.learning.forecasting.forecaster import Forecaster, ForecastReport, Seen
 from specklekit.learning.forecasting.windows import Windows
-from specklekit.learning.model_optics import Stage
-from specklekit.learning.tabular import InputRange
+from specklekit.learning.model.optics import Stage
+from specklekit.learning.model.tabular import InputRange
 
 FORMAT_VERSION = 2
 

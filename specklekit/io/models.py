@@ -17,9 +17,9 @@ from optics.layers.window_code import WindowCode
 from optics.witness import Witness
 from readout.model import LinearModel
 from specklekit.io.stored import stored_result
-from specklekit.learning.model import LearntNoise, Model
-from specklekit.learning.model_optics import Stage
-from specklekit.learning.tabular import Columns, InputRange
+from specklekit.learning.model.model import LearntNoise, Model
+from specklekit.learning.model.optics import Stage
+from specklekit.learning.model.tabular import Columns, InputRange
 
 FORMAT_VERSION = 2
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from devices.storage import create_hdf5, new_file
 from specklekit.io.models import FORMAT_VERSION, read_model, write_model
 from specklekit.io.stored import stored_result
-from specklekit.learning.text_model import TextModel
+from specklekit.learning.text.model import TextModel
 
 
 def save_text_model(model: TextModel, path: str | os.PathLike[str]) -> None:

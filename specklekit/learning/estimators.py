@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from optics.backend import Backend
 from optics.rows import Array, LazyRows
 from readout.samples import dense
-from specklekit.learning.fit_settings import OpticsSettings, RowEncoding, tell
-from specklekit.learning.model_bench import power_notes, power_now
-from specklekit.learning.model_light import Clipping
-from specklekit.learning.model_optics import Optics
+from specklekit.learning.fit.settings import OpticsSettings, RowEncoding, tell
+from specklekit.learning.model.bench import power_notes, power_now
+from specklekit.learning.model.light import Clipping
+from specklekit.learning.model.optics import Optics
 
 
 class OpticalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from specklekit.learning.text import TextResult
+    from specklekit.learning.text.task import TextResult
 
 Table = Sequence[Sequence[str]]
 

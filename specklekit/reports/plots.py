@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from specklekit.learning.text import TextResult
+    from specklekit.learning.text.task import TextResult
 
 BLUE = "#1f6fb2"
 ORANGE = "#d9640f"

@@ -13,7 +13,7 @@ from specklekit.checks.views import view
 from specklekit.io.corpus import python_manual
 from specklekit.io.outputs import to_json, write_new
 from specklekit.io.setup import open_backend
-from specklekit.learning.text import TextResult, TextTask
+from specklekit.learning.text.task import TextResult, TextTask
 from specklekit.reports.page import Section, ladder_table, render
 from specklekit.reports.plots import plot_frames, plot_ladder
 from specklekit.studies.folder import results_folder

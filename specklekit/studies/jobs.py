@@ -19,10 +19,10 @@ from specklekit.io.address import find
 from specklekit.io.corpus import ALPHABET, read_corpus
 from specklekit.io.inputs import read_array
 from specklekit.io.tables import Layout
-from specklekit.learning.fit_settings import FitSettings
+from specklekit.learning.fit.settings import FitSettings
 from specklekit.learning.series import forecast
-from specklekit.learning.text import Span, TextTask
-from specklekit.learning.tuning import tune_text
+from specklekit.learning.text.task import Span, TextTask
+from specklekit.learning.text.tuning import tune_text
 
 Result = dict[str, Any]
 """A job's figures, as they go into JSON."""
@@ -141,8 +141,8 @@ class FitJob(Job, FitSettings):
         return [self.data, str(self.target)] if is_a_file else [self.data]
 
     def run(self, backend: Backend | None, seed: int) -> Result:
-        from specklekit.learning.fit_files import TrainingFiles  # scikit-learn is slow to import
-        from specklekit.learning.fitting import fit_model
+        from specklekit.learning.fit.files import TrainingFiles  # scikit-learn is slow to import
+        from specklekit.learning.fit.fitting import fit_model
 
         target = None if self.target is None else str(self.target)
         optics_were_chosen = backend is not None or "optics" in self.model_fields_set

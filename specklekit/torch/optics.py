@@ -40,7 +40,9 @@ class MatrixOptics(torch.nn.Module):
             "background": background,
         }
         for name, values in buffers.items():
-            self.register_buffer(name, torch.tensor(np.ascontiguousarray(values), dtype=torch.float32), persistent=False)
+            self.register_buffer(
+                name, torch.tensor(np.ascontiguousarray(values), dtype=torch.float32), persistent=False
+            )
 
     @classmethod
     def simulated(cls, optics: LinearOptics, bench: Bench, exposure_s: float | None) -> Self:

@@ -15,9 +15,9 @@ from readout.metrics import fit_temperature, total_bits
 from readout.model import LinearModel
 from readout.scoring import with_temperature
 from specklekit.io.corpus import ALPHABET
-from specklekit.learning.text import TEST, TRAIN, VAL, TextResult, TextTask
-from specklekit.learning.text_features import FrameCount, StackFeatures
-from specklekit.learning.text_slices import Windows
+from specklekit.learning.text.features import FrameCount, StackFeatures
+from specklekit.learning.text.slices import Windows
+from specklekit.learning.text.task import TEST, TRAIN, VAL, TextResult, TextTask
 from specklekit.torch.text_medium import TrainingMedium
 from specklekit.torch.text_network import TextNetwork
 

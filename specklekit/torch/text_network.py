@@ -8,7 +8,7 @@ from torch import Tensor
 
 from optics.rows import Array, blocks
 from specklekit.io.corpus import ALPHABET
-from specklekit.learning.text_slices import Windows
+from specklekit.learning.text.slices import Windows
 from specklekit.torch.soap import Soap
 
 # These were chosen on the validation slice of text8.

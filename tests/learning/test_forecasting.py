@@ -11,7 +11,7 @@ from support import Plain, bright, write_setup
 
 import specklekit as sk
 from optics.layers.projection import ProjectionCode
-from specklekit.learning.fit_settings import Note
+from specklekit.learning.fit.settings import Note
 from specklekit.learning.forecasting.light import Light
 from specklekit.learning.forecasting.windows import Windows, has_trend
 
@@ -125,7 +125,7 @@ def test_every_kind_of_slm_learns_a_product(modulation, worst):
 
 
 @pytest.mark.parametrize("trend", [lambda t: 0.05 * t, lambda t: -1e-4 * t**2, lambda t: np.exp(t / 150)])
-@pytest.mark.filterwarnings("ignore::specklekit.learning.fit_settings.Note")
+@pytest.mark.filterwarnings("ignore::specklekit.learning.fit.settings.Note")
 def test_a_trend_is_followed_beyond_the_training_range(trend):
     times = np.arange(750)
     series = np.sin(0.4 * times) + trend(times)

@@ -15,7 +15,7 @@ from support import bench, random_patterns
 
 import specklekit as sk
 
-pytestmark = pytest.mark.filterwarnings("ignore::specklekit.learning.fit_settings.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::specklekit.learning.fit.settings.Note")
 
 ROWS = 600
 SORTED = np.arange(ROWS) * 4 // ROWS

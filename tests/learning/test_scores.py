@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from support import Plain, bench, random_patterns
 
 import specklekit as sk
-from specklekit.learning.fit_order import follow_their_order
-from specklekit.learning.fit_settings import Note
+from specklekit.learning.fit.order import follow_their_order
+from specklekit.learning.fit.settings import Note
 
-pytestmark = pytest.mark.filterwarnings("error::specklekit.learning.fit_settings.Note")
+pytestmark = pytest.mark.filterwarnings("error::specklekit.learning.fit.settings.Note")
 
 PHYSICAL = {"frame_shape": (16, 16), "segment_e": 25}
 SMALL = {"shape": [16, 16], "exposure_s": None}

@@ -118,7 +118,7 @@ def test_spilling_to_disk_and_streaming_validation_score_the_same(manual, monkey
     held = run(task, features=64)
     monkeypatch.setattr("readout.scratch._MEMORY_BYTES", 0)
     monkeypatch.setattr(scoring, "_TUNING_VALUES", 64 * 1000)
-    monkeypatch.setattr("specklekit.learning.model_optics.block_rows", lambda *sizes: 500)
+    monkeypatch.setattr("specklekit.learning.model.optics.block_rows", lambda *sizes: 500)
     assert run(task, features=64).val_bpc == pytest.approx(held.val_bpc, abs=0.003)
 
 

@@ -7,7 +7,7 @@ from support import Plain, bench
 
 import specklekit as sk
 from optics.layers.encoding import Scaled
-from specklekit.learning.pairs import PairTabledStack, with_pair_table
+from specklekit.learning.text.pairs import PairTabledStack, with_pair_table
 
 WINDOWS = np.random.default_rng(0).integers(27, size=(600, 2))
 

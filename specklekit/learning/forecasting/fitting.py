@@ -11,14 +11,14 @@ from optics.backend import Backend
 from optics.bench import Bench
 from optics.settings import Settings
 from readout.model import LinearModel
-from specklekit.learning.fit_settings import tell
+from specklekit.learning.fit.settings import tell
 from specklekit.learning.forecasting.forecaster import Forecaster, ForecastReport, HeldOut, Seen
 from specklekit.learning.forecasting.light import Progress, is_costly, stand_in
 from specklekit.learning.forecasting.loop import VALID_ERROR, nrmse
 from specklekit.learning.forecasting.search import MOST_VALUES, WORTHWHILE, Search
 from specklekit.learning.forecasting.trial import Choice, Judged, Loops, Problem, Split, Trial
 from specklekit.learning.forecasting.windows import as_table
-from specklekit.learning.tabular import InputRange
+from specklekit.learning.model.tabular import InputRange
 
 logger = logging.getLogger(__name__)
 

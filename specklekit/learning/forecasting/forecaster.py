@@ -13,14 +13,14 @@ from optics.backend import Backend
 from optics.rows import Array, block_rows, blocks
 from optics.witness import Witness
 from readout.model import LinearModel
-from specklekit.learning.fit_settings import tell
+from specklekit.learning.fit.settings import tell
 from specklekit.learning.forecasting.light import Light, Progress
 from specklekit.learning.forecasting.loop import Bounds, run_loops
 from specklekit.learning.forecasting.trial import Choice
 from specklekit.learning.forecasting.windows import Windows, as_table
-from specklekit.learning.model_optics import Stage
-from specklekit.learning.model_reopening import reopened, watched
-from specklekit.learning.tabular import InputRange
+from specklekit.learning.model.optics import Stage
+from specklekit.learning.model.reopening import reopened, watched
+from specklekit.learning.model.tabular import InputRange
 
 MOST_FORECAST_VALUES = 10**8  # steps times variables: 800 MB
 

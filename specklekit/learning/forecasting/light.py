@@ -15,8 +15,8 @@ from optics.layers.stack import Layer, Stack
 from optics.rows import Array, LazyRows, spread
 from optics.witness import Witness
 from specklekit.io.setup import open_backend
-from specklekit.learning.model_light import Clipping
-from specklekit.learning.model_optics import Optics, stages_of
+from specklekit.learning.model.light import Clipping
+from specklekit.learning.model.optics import Optics, stages_of
 
 Progress = Callable[[int], None]
 

@@ -16,11 +16,11 @@ from optics.witness import Witness
 from readout.model import LinearModel
 from readout.scoring import Blocks
 from specklekit.io.corpus import ALPHABET
-from specklekit.learning.fit_settings import tell
-from specklekit.learning.model import Model
-from specklekit.learning.model_light import Clipping
-from specklekit.learning.model_optics import Optics, stages_of
-from specklekit.learning.text_slices import Windows
+from specklekit.learning.fit.settings import tell
+from specklekit.learning.model.light import Clipping
+from specklekit.learning.model.model import Model
+from specklekit.learning.model.optics import Optics, stages_of
+from specklekit.learning.text.slices import Windows
 
 _WITNESS_WINDOWS = 16
 

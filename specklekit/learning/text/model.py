@@ -9,8 +9,8 @@ from optics.rows import Array, blocks
 from readout.metrics import softmax, total_bits
 from readout.ngram import Grams
 from specklekit.io.corpus import ALPHABET, to_symbols, to_text
-from specklekit.learning.model import Model
-from specklekit.learning.text_slices import shuffled_windows
+from specklekit.learning.model.model import Model
+from specklekit.learning.text.slices import shuffled_windows
 
 MAX_GENERATED = 10**7
 _WINDOWS_AT_ONCE = 2**16

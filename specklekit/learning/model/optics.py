@@ -15,11 +15,11 @@ from optics.layers.encoding import Centred, Encoding, Panel, Scaled, ValueCode
 from optics.layers.stack import Layer, Stack
 from optics.rows import Array, LazyRows, Rows, block_rows, blocks, spread
 from optics.witness import Witness
-from specklekit.learning.fit_order import require_safe_replay
-from specklekit.learning.fit_settings import OpticsSettings, RowEncoding
-from specklekit.learning.fit_trials import IDEAL_FEATURES, Trial, choose_reference, choose_value_code, may_share_cuts
-from specklekit.learning.model_light import Clipping, as_features, evenly_spaced
-from specklekit.learning.tabular import InputRange, sample_of
+from specklekit.learning.fit.order import require_safe_replay
+from specklekit.learning.fit.settings import OpticsSettings, RowEncoding
+from specklekit.learning.fit.trials import IDEAL_FEATURES, Trial, choose_reference, choose_value_code, may_share_cuts
+from specklekit.learning.model.light import Clipping, as_features, evenly_spaced
+from specklekit.learning.model.tabular import InputRange, sample_of
 
 USUAL_PIXELS = 8192  # of a large camera. A readout of that many takes seconds and under a gigabyte
 _WITNESS_PATTERNS = 16

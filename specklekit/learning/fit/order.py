@@ -19,8 +19,8 @@ from optics.layers.ideal import IdealMedium
 from optics.rows import Array, Rows, block_rows, blocks, spread
 from optics.validation import checked_patterns
 from readout.ridge import left_out_scores
-from specklekit.learning.fit_trials import IDEAL_FEATURES, Trial, as_columns
-from specklekit.learning.model_light import evenly_spaced
+from specklekit.learning.fit.trials import IDEAL_FEATURES, Trial, as_columns
+from specklekit.learning.model.light import evenly_spaced
 
 _BY_CHANCE = 1e-4  # that targets in random order seem to follow it, at one size of block
 _ROWS = 1500  # that are compared with the control

@@ -11,7 +11,7 @@ from optics.bench import Bench
 from optics.layers.window_code import WindowCode
 from readout.scoring import ReadoutName
 from specklekit.io.corpus import ALPHABET
-from specklekit.learning.text import TextTask
+from specklekit.learning.text.task import TextTask
 
 Choice = dict[str, Any]
 """A value for each name in `_CHOICES`."""

@@ -9,7 +9,7 @@ from optics.backend import StoredRun
 from optics.ceiling import find_ceiling
 from optics.description import Description
 from optics.rows import Array, LazyRows, Rows, block_rows, blocks
-from specklekit.learning.model_bench import power_notes
+from specklekit.learning.model.bench import power_notes
 
 # Shares of the pixels. Speckle that clips on one of them also loses that share of its light.
 _MOST_OF_ALL = 0.02

@@ -12,10 +12,10 @@ from optics.layers.ideal import IdealMedium
 from optics.layers.stack import Layer, Stack
 from optics.witness import Witness
 from specklekit.io.setup import open_backend
-from specklekit.learning.fit_settings import tell
-from specklekit.learning.model_bench import power_notes, power_now, require_same_fields, require_steady
-from specklekit.learning.model_light import Clipping
-from specklekit.learning.model_optics import Optics, Stage, stages_of
+from specklekit.learning.fit.settings import tell
+from specklekit.learning.model.bench import power_notes, power_now, require_same_fields, require_steady
+from specklekit.learning.model.light import Clipping
+from specklekit.learning.model.optics import Optics, Stage, stages_of
 
 _UNUSED_FRAME = 2**40  # a simulated frame number that no training run reaches, so that its noise is fresh
 _LONG_RUN = 256  # frames, after which the bench is looked at a second time

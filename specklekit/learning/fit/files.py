@@ -10,9 +10,9 @@ from devices.recording.reader import Recording
 from specklekit.io.address import find
 from specklekit.io.inputs import Data, is_recording, read_inputs, read_targets, read_training
 from specklekit.io.tables import Layout
-from specklekit.learning.fit_settings import Task
-from specklekit.learning.model import Model
-from specklekit.learning.model_bench import require_frames
+from specklekit.learning.fit.settings import Task
+from specklekit.learning.model.bench import require_frames
+from specklekit.learning.model.model import Model
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from optics.rows import Array, Rows
 from readout.estimators import LogisticReadout, RidgeReadout, RidgeRegressor
 from readout.model import LinearModel
 from readout.samples import MAX_FEATURES
-from specklekit.learning.fit_settings import Facts, FitSettings, Task
-from specklekit.learning.fit_targets import HELD_OUT, for_task, task_of
-from specklekit.learning.model_light import thinned
-from specklekit.learning.model_optics import USUAL_PIXELS
+from specklekit.learning.fit.settings import Facts, FitSettings, Task
+from specklekit.learning.fit.targets import HELD_OUT, for_task, task_of
+from specklekit.learning.model.light import thinned
+from specklekit.learning.model.optics import USUAL_PIXELS
 
 
 class Scored(NamedTuple):

@@ -15,17 +15,17 @@ from optics.backend import Backend, Series
 from optics.layers.stack import Stack
 from optics.layers.window_code import WindowCode
 from optics.reservoirs.reservoir import Reservoir
-from optics.rows import Array, LazyRows, block_rows, blocks
+from optics.rows import Array, LazyRows
 from readout.model import LinearModel
 from readout.ngram import Grams
 from readout.samples import MAX_FEATURES
 from readout.scoring import Blocks, ReadoutName, bits_per_character, fit_and_validate
 from specklekit.io.corpus import ALPHABET
-from specklekit.learning.pairs import with_pair_table
-from specklekit.learning.text_features import FrameCount, ReservoirFeatures, StackFeatures
-from specklekit.learning.text_model import TextModel, checked_symbols
-from specklekit.learning.text_slices import Span as Span
-from specklekit.learning.text_slices import name_of, shuffled_windows, spans_of
+from specklekit.learning.text.features import FrameCount, ReservoirFeatures, StackFeatures
+from specklekit.learning.text.model import TextModel, checked_symbols
+from specklekit.learning.text.pairs import with_pair_table
+from specklekit.learning.text.slices import Span as Span
+from specklekit.learning.text.slices import name_of, shuffled_windows, spans_of
 
 MAX_WINDOW = 12  # 13 symbols out of 27 are the most that fit in 63 bits
 LADDER = range(1, 6)

@@ -7,8 +7,8 @@ import numpy as np
 
 from optics.rows import Array, Rows, spread
 from readout.ridge import left_out_scores
-from specklekit.learning.fit_settings import FitSettings, Task
-from specklekit.learning.fit_trials import MOST_CLASSES, Trial, are_whole
+from specklekit.learning.fit.settings import FitSettings, Task
+from specklekit.learning.fit.trials import MOST_CLASSES, Trial, are_whole
 
 HELD_OUT = 0.2
 _LEAST_ROWS = 10

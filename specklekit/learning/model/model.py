@@ -14,15 +14,15 @@ from optics.rows import Array
 from optics.witness import Witness
 from readout.metrics import softmax
 from readout.model import LinearModel
-from specklekit.learning.fit_settings import Facts, tell
-from specklekit.learning.model_bench import (
+from specklekit.learning.fit.settings import Facts, tell
+from specklekit.learning.model.bench import (
     DEPENDS_ON,
     power_in_recording,
 )
-from specklekit.learning.model_light import RecordedFeatures, evenly_spaced
-from specklekit.learning.model_optics import Stage
-from specklekit.learning.model_reopening import reopened, watched
-from specklekit.learning.tabular import Columns, InputRange, cells_of, require_finite
+from specklekit.learning.model.light import RecordedFeatures, evenly_spaced
+from specklekit.learning.model.optics import Stage
+from specklekit.learning.model.reopening import reopened, watched
+from specklekit.learning.model.tabular import Columns, InputRange, cells_of, require_finite
 
 
 class LearntNoise(NamedTuple):

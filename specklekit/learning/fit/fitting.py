@@ -13,15 +13,15 @@ from optics.rows import Array, LazyRows, Rows
 from optics.witness import Witness
 from readout.samples import MAX_FEATURES
 from readout.scratch import scratch_array
-from specklekit.learning.fit_order import require_safe_order, require_unordered
-from specklekit.learning.fit_scores import Problem
-from specklekit.learning.fit_settings import FitSettings, ReadoutKind, RowEncoding, Task, tell
-from specklekit.learning.fit_targets import checked_targets, require_enough, split
-from specklekit.learning.model import LearntNoise, Model
-from specklekit.learning.model_bench import power_in_recording, require_frames
-from specklekit.learning.model_light import Clipping, RecordedFeatures, evenly_spaced
-from specklekit.learning.model_optics import USUAL_PIXELS, Optics
-from specklekit.learning.tabular import Columns, cells_of, column_names
+from specklekit.learning.fit.order import require_safe_order, require_unordered
+from specklekit.learning.fit.scores import Problem
+from specklekit.learning.fit.settings import FitSettings, ReadoutKind, RowEncoding, Task, tell
+from specklekit.learning.fit.targets import checked_targets, require_enough, split
+from specklekit.learning.model.bench import power_in_recording, require_frames
+from specklekit.learning.model.light import Clipping, RecordedFeatures, evenly_spaced
+from specklekit.learning.model.model import LearntNoise, Model
+from specklekit.learning.model.optics import USUAL_PIXELS, Optics
+from specklekit.learning.model.tabular import Columns, cells_of, column_names
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""A fitted model, and the checks of its bench before it predicts."""

@@ -1,0 +1,1 @@
+"""Predicting the next character of a text."""
