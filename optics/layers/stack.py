@@ -14,8 +14,7 @@ from optics.capability import offered
 from optics.description import Modulation
 from optics.exposure import exposure_for
 from optics.layers.encoding import Encoding, Scaled, ValueCode
-from optics.layers.ideal import IdealMedium as IdealMedium
-from optics.layers.ideal import Unbounded
+from optics.layers.ideal import IdealMedium, Unbounded
 from optics.media.medium import MAX_MATRIX_ENTRIES
 from optics.rows import Array, Rows, as_rows, block_rows, blocks, spread
 

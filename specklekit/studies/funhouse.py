@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specklekit.io.corpus import read_corpus
-from specklekit.learning.text.task import Span, TextTask
+from specklekit.learning.text.slices import Span
+from specklekit.learning.text.task import TextTask
 from specklekit.studies.jobs import Result
 from specklekit.studies.points import Point
 from specklekit.studies.store import Store

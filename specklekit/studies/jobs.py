@@ -21,7 +21,8 @@ from specklekit.io.inputs import read_array
 from specklekit.io.tables import Layout
 from specklekit.learning.fit.settings import FitSettings
 from specklekit.learning.series import forecast
-from specklekit.learning.text.task import Span, TextTask
+from specklekit.learning.text.slices import Span
+from specklekit.learning.text.task import TextTask
 from specklekit.learning.text.tuning import tune_text
 
 Result = dict[str, Any]

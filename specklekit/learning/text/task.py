@@ -24,8 +24,7 @@ from specklekit.io.corpus import ALPHABET
 from specklekit.learning.text.features import FrameCount, ReservoirFeatures, StackFeatures
 from specklekit.learning.text.model import TextModel, checked_symbols
 from specklekit.learning.text.pairs import with_pair_table
-from specklekit.learning.text.slices import Span as Span
-from specklekit.learning.text.slices import name_of, shuffled_windows, spans_of
+from specklekit.learning.text.slices import Span, name_of, shuffled_windows, spans_of
 
 MAX_WINDOW = 12  # 13 symbols out of 27 are the most that fit in 63 bits
 LADDER = range(1, 6)
