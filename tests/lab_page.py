@@ -30,7 +30,10 @@ def running(*arguments):
             yield process.stderr.readline()
         finally:
             process.send_signal(signal.SIGINT)
-            log = process.communicate(timeout=PATIENCE_S)[1]
+            try:
+                log = process.communicate(timeout=PATIENCE_S)[1]
+            finally:
+                process.kill()
     assert process.returncode == 0, log
     assert "Traceback" not in log, log
 
