@@ -97,7 +97,8 @@ def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, 
     if ceiling != sample.ceiling:
         notes = (*(note for note in notes if note != ceiling_note(sample.ceiling)), ceiling_note(ceiling))
     linearity_unknown = diagnosis.nonlinearity is None and diagnosis.among(LAG, DRIFT, UNSTEADY)
-    extrapolates = not linearity_unknown and not diagnosis.among(NOT_LINEAR, EXPOSURE)
+    never_dark = bench.modulation == "phase"  # with any other SLM there is hardly any light to take off
+    extrapolates = not (linearity_unknown and never_dark) and not diagnosis.among(NOT_LINEAR, EXPOSURE)
     black = black_level(bench, sample, exposure_s) if extrapolates else None
     if black is None:
         notes += ("the black level could not be extrapolated: to measure it, block the beam",)

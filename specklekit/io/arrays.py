@@ -179,9 +179,12 @@ class _NpyHeader:
             shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(handle)
         return cls(shape, fortran_order, dtype, handle.tell())
 
-    def slice_of(self, source: Path | IO[bytes], index: Index) -> Array:
+    def refuse_objects(self) -> None:
         if self.dtype.hasobject:
             raise ValueError("it holds Python objects, which are never loaded; save numbers, or text with astype(str)")
+
+    def slice_of(self, source: Path | IO[bytes], index: Index) -> Array:
+        self.refuse_objects()
         if self.fortran_order:
             return read_mapped(source, self.dtype, self.offset, self.shape[::-1], index[::-1]).T
         return read_mapped(source, self.dtype, self.offset, self.shape, index)
@@ -208,8 +211,9 @@ def read_mapped(
 def _npy_array(file: Path) -> StoredArray:
     with file.open("rb") as handle:
         header = _NpyHeader.read(handle)
+    header.refuse_objects()
     promised = header.offset + math.prod(header.shape) * header.dtype.itemsize
-    if file.stat().st_size < promised and not header.dtype.hasobject:
+    if file.stat().st_size < promised:
         raise ValueError(f"it is cut short, at {file.stat().st_size:,} of {promised:,} bytes")
     return StoredArray(file, file.stem, header.shape, functools.partial(header.slice_of, file))
 

@@ -18,7 +18,7 @@ def files(tmp_path):
 
 
 def test_acquire_then_info(cli, tmp_path):
-    done = cli("acquire", "setup.toml", "patterns.npy", "-o", "run.h5", "--json")
+    done = cli("acquire", "setup.toml", "patterns.npy", "-o", "run.h5", "--series", 0, "--json")
     assert json.loads(done.stdout)["count"] == 30
     assert "remaining" in done.stderr
     assert "never overwritten" in cli("acquire", "setup.toml", "patterns.npy", "-o", "run.h5", status=2).stderr
@@ -78,7 +78,7 @@ def test_text_can_keep_its_frames_for_another_readout(cli):
         ),
         ("acquire setup.toml pickled.npy -o run.h5", "cannot read pickled.npy"),
         ("acquire setup.toml patterns.npy -o nowhere/run.h5", "does not exist"),
-        ("info book.txt", "not a whole specklekit recording"),
+        ("info book.txt", "book.txt is a text file, and this needs a recording"),
         ("text book.txt --train 0-100", "such as 0:2000000"),
         ("text book.txt --setup setup.toml", "needs 81 binary segments"),
         ("text book.txt --features 1000000000", "at most"),

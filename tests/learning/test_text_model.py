@@ -88,7 +88,7 @@ def test_a_trained_encoding_counts_its_tables_beats_a_fixed_one_and_is_saved(man
 @pytest.mark.parametrize("wrap", [lambda backend: backend, Plain], ids=["simulator", "measured"])
 def test_a_trained_encoding_holds_through_a_noisy_bench(manual, train_text, modulation, wrap):
     slm = {"shape": [8, 8], "modulation": modulation, "levels": 256}
-    backend = bench(slm=slm, camera={"shape": [12, 12], "bit_depth": 8, "exposure_s": 5e-5 if wrap is Plain else None})
+    backend = bench(slm=slm, camera={"shape": [12, 12], "bit_depth": 8, "exposure_s": 1e-4 if wrap is Plain else None})
     result = train_text(sk.TextTask(manual, window=3), wrap(backend), parameters=6000, steps=150)
     assert result.test_bpc < result.ladder["3-gram"]["test_bpc"] - 0.05
 
