@@ -15,6 +15,7 @@ from optics.rows import Array, LazyRows
 from specklekit.io.arrays import read_mapped
 
 _COLOUR = tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR
+_SIGNS_OF_DAMAGE = "invalid page offset", "invalid offset to page", "circular reference", "corrupted"
 
 
 class TiffContent(NamedTuple):
@@ -61,7 +62,7 @@ def _refusing_damage() -> Iterator[None]:
         yield
     finally:
         logger.removeFilter(hold_back)
-    if any("invalid page offset" in message or "corrupted" in message for message in messages):
+    if any(sign in message for message in messages for sign in _SIGNS_OF_DAMAGE):
         raise ValueError("it is cut short or damaged")
 
 

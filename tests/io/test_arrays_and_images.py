@@ -1,3 +1,4 @@
+import contextlib
 import math
 import tracemalloc
 import uuid
@@ -128,6 +129,18 @@ def test_a_series_with_a_missing_part_or_a_file_cut_short_is_refused(tmp_path):
         path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
         with pytest.raises(ValueError, match="cannot read"):
             read_frames(path)
+
+
+@pytest.mark.parametrize("metadata", [{}, None], ids=["with its shape", "bare pages"])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_a_tiff_cut_at_any_byte_is_refused_or_gives_every_frame(tmp_path, compression, metadata):
+    frames = FRAMES[:5, :4, :6]
+    tifffile.imwrite(path := tmp_path / "cut.tif", frames, compression=compression, metadata=metadata)
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 3):
+        path.write_bytes(whole[:length])
+        with contextlib.suppress(ValueError):
+            np.testing.assert_array_equal(read_frames(path), frames, f"cut at {length}")
 
 
 def test_a_planar_colour_tiff_is_one_picture_in_colour(tmp_path):
