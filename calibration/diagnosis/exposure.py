@@ -108,11 +108,13 @@ class _Dark(NamedTuple):
     """What the mean gains because the camera cuts its noise off at zero counts."""
 
 
-def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None:
+def black_level(bench: Bench, sample: Sample, exposure_s: float, only_if_dark: bool) -> float | None:
     """Counts at no exposure, by extrapolation from two short ones, since a phase SLM is never dark.
 
     Whatever speckle the extrapolation leaves shows that the camera's shortest exposure is longer than it says, or
     that the laser flickered. So the light that goes with that speckle is taken off too.
+
+    ``only_if_dark`` is for a bench whose light cannot be extrapolated, as when the last pattern lingers on the SLM.
     """
     darks = _two_darks(bench, sample, exposure_s)
     if darks is None:
@@ -126,7 +128,8 @@ def black_level(bench: Bench, sample: Sample, exposure_s: float) -> float | None
     share = short.exposure_s / (longer.exposure_s - short.exposure_s)
 
     correction, error = _speckle_left(base - share * growth, growth)
-    if error * abs(growth.mean()) > max(_BLACK_ERROR, _BLACK_ERROR_SHARE * (sample.span or 0)):
+    doubtful_share = 1 if only_if_dark else error
+    if doubtful_share * abs(growth.mean()) > max(_BLACK_ERROR, _BLACK_ERROR_SHARE * (sample.span or 0)):
         return None
     return float(base.mean() - (share + correction) * growth.mean()) - short.lift
 

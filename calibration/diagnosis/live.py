@@ -96,10 +96,10 @@ def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, 
     ceiling = overexposed_ceiling(bench, sample, exposure_s)
     if ceiling != sample.ceiling:
         notes = (*(note for note in notes if note != ceiling_note(sample.ceiling)), ceiling_note(ceiling))
-    linearity_unknown = diagnosis.nonlinearity is None and diagnosis.among(LAG, DRIFT, UNSTEADY)
-    never_dark = bench.modulation == "phase"  # with any other SLM there is hardly any light to take off
-    extrapolates = not (linearity_unknown and never_dark) and not diagnosis.among(NOT_LINEAR, EXPOSURE)
-    black = black_level(bench, sample, exposure_s) if extrapolates else None
+    linearity_unknown = diagnosis.nonlinearity is None and bool(diagnosis.among(LAG, DRIFT, UNSTEADY))
+    black = None
+    if not diagnosis.among(NOT_LINEAR, EXPOSURE):
+        black = black_level(bench, sample, exposure_s, only_if_dark=linearity_unknown)
     if black is None:
         notes += ("the black level could not be extrapolated: to measure it, block the beam",)
     return dataclasses.replace(diagnosis, ceiling=ceiling, black_level=black, notes=notes)

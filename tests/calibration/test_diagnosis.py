@@ -1,5 +1,7 @@
 """The diagnosis, mostly on a bench that shares no code with the simulator."""
 
+import itertools
+
 import numpy as np
 import pytest
 from flawed_bench import AdjustableBench, FlawedBench, rig_setup
@@ -98,6 +100,28 @@ def test_the_black_level_is_found_though_the_camera_hides_its_shortest_exposure(
     diagnosis = diagnose(bench(slm={"shape": [8, 8], "modulation": "phase"}, camera=camera))
     assert diagnosis.causes == ()
     assert diagnosis.black_level == pytest.approx(20, abs=2)
+
+
+class SlowPanel(AdjustableBench):
+    """It takes a new pattern only every so many frames."""
+
+    def __init__(self, period):
+        super().__init__(frame_shape=(16, 32), black=20, shortest_exposure_s=2e-5)
+        self._takes_one = itertools.cycle([True] + [False] * (period - 1))
+
+    def acquire(self, patterns):
+        shown = []
+        for pattern in patterns:
+            self._held = pattern if next(self._takes_one) else self._held
+            shown.append(self._held)
+        return super().acquire(np.array(shown))
+
+
+@pytest.mark.parametrize("period", range(7, 31, 2))
+def test_a_pattern_that_lingers_gives_no_wrong_black_level(period):
+    diagnosis = diagnose(SlowPanel(period))
+    assert diagnosis.causes
+    assert diagnosis.black_level in (None, pytest.approx(20, abs=1))
 
 
 @both_slms
