@@ -21,6 +21,16 @@ def train_text():
     return pytest.importorskip("specklekit.torch").train_text
 
 
+class Physical(Plain):
+    """Its exposure can be set, but its optics have to be measured."""
+
+    exposure_range_s = (1e-6, 1.0)
+
+    def __init__(self, like):
+        super().__init__(like, lambda patterns: sk.Bench(like).acquire(patterns, self.exposure_s))
+        self.exposure_s = None
+
+
 def reloaded(model, tmp_path):
     sk.save_text_model(model, tmp_path / "text.h5")
     return sk.load_text_model(tmp_path / "text.h5")
@@ -85,10 +95,10 @@ def test_a_trained_encoding_counts_its_tables_beats_a_fixed_one_and_is_saved(man
 
 
 @pytest.mark.parametrize("modulation", ["amplitude", "phase"])
-@pytest.mark.parametrize("wrap", [lambda backend: backend, Plain], ids=["simulator", "measured"])
+@pytest.mark.parametrize("wrap", [lambda backend: backend, Physical], ids=["simulator", "measured"])
 def test_a_trained_encoding_holds_through_a_noisy_bench(manual, train_text, modulation, wrap):
     slm = {"shape": [8, 8], "modulation": modulation, "levels": 256}
-    backend = bench(slm=slm, camera={"shape": [12, 12], "bit_depth": 8, "exposure_s": 1e-4 if wrap is Plain else None})
+    backend = bench(slm=slm, camera={"shape": [12, 12], "bit_depth": 8, "exposure_s": None})
     result = train_text(sk.TextTask(manual, window=3), wrap(backend), parameters=6000, steps=150)
     assert result.test_bpc < result.ladder["3-gram"]["test_bpc"] - 0.05
 
