@@ -36,8 +36,9 @@ class OpticalLayer(torch.nn.Module):
     0 to 1, and phases are radians. A binary SLM lights what is above one half, and the gradient passes as if it
     showed the amplitudes. A pixel that clips has no gradient.
 
-    A simulator with an ideal camera and no flaws runs as plain tensor operations, on the patterns' device and in
-    their precision. Any other bench is shown the patterns through the CPU.
+    A simulator with an ideal camera and no flaws runs as plain tensor operations, on the patterns' device. Any
+    other bench is shown the patterns through the CPU. The frames are float32, also under mixed precision, or float64
+    if the patterns are.
 
     Parameters
     ----------
@@ -86,7 +87,7 @@ class OpticalLayer(torch.nn.Module):
         """The frames of these patterns."""
         batch_shape, frame_shape = self._shapes(patterns)
         x = patterns.reshape(-1, math.prod(self._bench.input_shape))
-        x = x if x.is_floating_point() else x.float()
+        x = x.to(torch.promote_types(x.dtype, torch.float32))  # half precision cannot hold a 16-bit camera's counts
         if self._bench.modulation == "binary":
             x = _with_gradient_of(x, (x > 0.5).to(x.dtype))
         frames = self._tensors(x) if self._tensors and self._is_ideal else self._exposed(x)
@@ -108,7 +109,7 @@ class OpticalLayer(torch.nn.Module):
         shown = x.detach().float().cpu().numpy().reshape(-1, *self._bench.input_shape)
         time_s = self._bench.now_s()
         counts = self._bench.acquire(shown, self.exposure_s).astype(np.float32)
-        frames = torch.from_numpy(counts).flatten(1).to(x.device, torch.promote_types(x.dtype, torch.float32))
+        frames = torch.from_numpy(counts).flatten(1).to(x)
         clipped = frames >= self._saturation
         self._warn_of(clipped)
         if not (torch.is_grad_enabled() and x.requires_grad):

@@ -1,5 +1,6 @@
 """A bench's mean frames as plain tensor operations, from a simulator's own fields or from a measured matrix."""
 
+import contextlib
 import math
 from typing import Self
 
@@ -100,7 +101,14 @@ class MatrixOptics(torch.nn.Module):
     def forward(self, patterns: Tensor) -> Tensor:
         """(n, pixels) from (n, segments), on the patterns' device and in their precision."""
         drive = torch.cat([patterns.cos(), patterns.sin()], dim=1) if self._is_phase else patterns
-        parts = torch.addmm(self.offset.to(drive), drive, self.weights.to(drive))
+        with _full_precision(drive.device.type):
+            parts = torch.addmm(self.offset.to(drive), drive, self.weights.to(drive))
         pixels = len(self.background)
         intensity = (parts * parts).view(len(parts), len(self.offset) // pixels, pixels).sum(dim=1)
         return intensity + self.background.to(drive)
+
+
+def _full_precision(device: str) -> contextlib.AbstractContextManager[object]:
+    """Mixed precision would put pixels 6 % of the mean off, in bfloat16."""
+    has_mixed_precision = torch.amp.is_autocast_available(device)
+    return torch.autocast(device, enabled=False) if has_mixed_precision else contextlib.nullcontext()

@@ -18,6 +18,7 @@ from specklekit.torch import OpticalLayer  # noqa: E402
 
 torch.set_num_threads(1)
 IDEAL = {"driver": "ideal"}
+on_every_device = pytest.mark.parametrize("device", ["cpu"] + ["cuda"] * torch.cuda.is_available())
 
 
 def small(modulation="amplitude", camera=IDEAL, medium=(), shape=(2, 3), **slm):
@@ -25,24 +26,40 @@ def small(modulation="amplitude", camera=IDEAL, medium=(), shape=(2, 3), **slm):
     return sk.open_backend({"slm": slm, "medium": dict(medium), "camera": {"shape": [4, 4]} | camera})
 
 
-def patterns(count=3, dtype=torch.float32):
+def patterns(count=3, dtype=torch.float32, device="cpu"):
     generator = torch.Generator().manual_seed(0)
-    return (0.1 + 0.8 * torch.rand(count, 2, 3, dtype=dtype, generator=generator)).requires_grad_()
+    return (0.1 + 0.8 * torch.rand(count, 2, 3, dtype=dtype, generator=generator)).to(device).requires_grad_()
 
 
-def gradient(layer):
-    x = patterns(20)
-    (layer(x) * torch.randn(20, 4, 4, generator=torch.Generator().manual_seed(1))).sum().backward()
-    return x.grad.flatten()
+def gradient(layer, device="cpu"):
+    x = patterns(20, device=device)
+    weights = torch.randn(20, 4, 4, generator=torch.Generator().manual_seed(1)).to(device)
+    (layer.to(device)(x) * weights).sum().backward()
+    return x.grad.flatten().cpu()
 
 
 @pytest.mark.parametrize("medium", [{}, {"reference": 2, "polarisation": 0.5, "grain_px": 1.5}, {"model": "screens"}])
 @pytest.mark.parametrize("modulation", ["amplitude", "phase"])
-def test_ideal_optics_give_the_backends_frames_and_pass_gradcheck(modulation, medium):
-    backend, x = small(modulation, medium=medium), patterns(dtype=torch.float64)
+@on_every_device
+def test_ideal_optics_give_the_backends_frames_and_pass_gradcheck(modulation, medium, device):
+    backend, x = small(modulation, medium=medium), patterns(dtype=torch.float64, device=device)
     layer = OpticalLayer(backend)
-    np.testing.assert_allclose(layer(x).detach(), backend.acquire(x.detach().numpy()), rtol=1e-3, atol=1e-4)
+    frames = layer(x)
+    assert (frames.device.type, frames.dtype) == (device, torch.float64)
+    np.testing.assert_allclose(frames.numpy(force=True), backend.acquire(x.numpy(force=True)), rtol=1e-3, atol=1e-4)
     assert torch.autograd.gradcheck(layer, x)
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+@on_every_device
+def test_mixed_precision_changes_neither_frames_nor_gradients(half, device):
+    layer = OpticalLayer(small()).to(device)
+    x = patterns(20, device=device).to(half)
+    with torch.autocast(device, half):
+        mixed = layer(x)
+    full = layer(x.float())
+    torch.testing.assert_close(mixed, full)
+    torch.testing.assert_close(torch.autograd.grad(mixed.sum(), x), torch.autograd.grad(full.sum(), x))
 
 
 def test_ideal_optics_follow_the_tensors_device():
@@ -51,19 +68,23 @@ def test_ideal_optics_follow_the_tensors_device():
 
 
 @pytest.mark.parametrize("flaw", [{"camera": {"exposure_s": 1e-3}}, {"levels": 4}, {"medium": {"coherence": 0.5}}])
-def test_any_other_bench_gives_its_own_frames_noise_and_all(flaw):
-    x, layer, same = patterns(), OpticalLayer(small(**flaw)), small(**flaw)
-    np.testing.assert_array_equal(layer(x).detach(), same.acquire(x.detach().numpy()))
+@on_every_device
+def test_any_other_bench_gives_its_own_frames_noise_and_all(flaw, device):
+    x, layer, same = patterns(device=device), OpticalLayer(small(**flaw)), small(**flaw)
+    frames = layer(x)
+    assert frames.device.type == device
+    np.testing.assert_array_equal(frames.numpy(force=True), same.acquire(x.numpy(force=True)))
 
 
 @pytest.mark.parametrize("modulation", ["amplitude", "phase"])
-def test_the_adjoint_and_a_measured_matrix_give_the_gradient_of_the_mean_frames(modulation):
+@on_every_device
+def test_the_adjoint_and_a_measured_matrix_give_the_gradient_of_the_mean_frames(modulation, device):
     noisy = small(modulation, camera={"exposure_s": 1e-4})
     counts_per_intensity = 5e5 * 1e-4 * 4095 / 16000
     exact = counts_per_intensity * gradient(OpticalLayer(small(modulation)))
-    np.testing.assert_allclose(gradient(OpticalLayer(noisy)), exact, rtol=1e-3, atol=1e-2)
+    np.testing.assert_allclose(gradient(OpticalLayer(noisy), device), exact, rtol=1e-3, atol=1e-2)
     for measured in (OpticalLayer(noisy, sk.measure_matrix(noisy)), OpticalLayer(Plain(noisy))):
-        assert (gradient(measured) - exact).norm() < 0.2 * exact.norm()
+        assert (gradient(measured, device) - exact).norm() < 0.2 * exact.norm()
 
 
 def test_a_binary_slm_is_lit_above_one_half_and_passes_the_gradient_on():
@@ -96,14 +117,14 @@ def test_the_exposure_is_saved_with_the_network_and_copies_share_the_bench():
     assert not torch.equal(copy.deepcopy(fresh)(patterns()), fresh(patterns()))
 
 
-def digits_accuracy(layer, train_encoder):
+def digits_accuracy(layer, train_encoder, device):
     images, labels = load_digits(return_X_y=True)
     parts = train_test_split(np.float32(images / 16), labels, test_size=0.25, stratify=labels, random_state=0)
-    x, x_test, y, y_test = map(torch.from_numpy, parts)
+    x, x_test, y, y_test = (torch.from_numpy(part).to(device) for part in parts)
     torch.manual_seed(0)
     encoder = torch.nn.Linear(64, 16).requires_grad_(train_encoder)
     network = torch.nn.Sequential(encoder, torch.nn.Sigmoid(), layer, torch.nn.BatchNorm1d(16), torch.nn.Linear(16, 10))
-    optimiser = torch.optim.AdamW(network.parameters(), 0.03, weight_decay=0.02)
+    optimiser = torch.optim.AdamW(network.to(device).parameters(), 0.03, weight_decay=0.02)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 800)
     for rows in torch.randint(len(x), (800, 128)):
         optimiser.zero_grad()
@@ -113,10 +134,11 @@ def digits_accuracy(layer, train_encoder):
     return (network.eval()(x_test).argmax(dim=1) == y_test).float().mean().item()
 
 
-def test_digits_are_learnt_through_16_noisy_segments_with_a_measured_matrix():
+@on_every_device
+def test_digits_are_learnt_through_16_noisy_segments_with_a_measured_matrix(device):
     backend = small(camera={"bit_depth": 8}, shape=(4, 4), contrast=100, levels=32)
     layer = OpticalLayer(backend, sk.measure_matrix(backend))
-    trained, frozen = digits_accuracy(layer, True), digits_accuracy(layer, False)
+    trained, frozen = digits_accuracy(layer, True, device), digits_accuracy(layer, False, device)
     print(trained, frozen)
     assert trained >= 0.96
     assert frozen < 0.8
