@@ -33,6 +33,7 @@ _LARGEST_BYTE = PROCESSOR.largest_byte
 _CACHED_BYTES = 2**18  # of weights at a time: they stay in the second-level cache while all rows pass over them
 _MOST_PANELS = 32  # and their sums in the first
 _CACHE_LINE = 64
+_ROUNDING_NS = 2  # for one input
 
 
 def usual_precision(inputs: int) -> Precision:
@@ -68,7 +69,9 @@ class IntegerMatrix:
         shape = math.ceil(len(rows) / _ROWS), self._steps, _ROWS, STEP
         if is_complex or not _as_bytes(rows, tiles := np.empty(shape, np.uint8), scales):
             tiles = np.empty(shape, np.int16)
-            if not _as_words(rows, tiles, scales, 1 + is_complex):
+            too_peaked = np.zeros(len(x), bool)
+            in_parallel(_as_words, len(x), _ROUNDING_NS * rows.size, rows, tiles, scales, too_peaked)
+            if np.count_nonzero(too_peaked):
                 return False
         cost_ns = BYTE_NS * tiles.itemsize * (len(rows) + 2) * x.shape[1] * out.shape[1]
         matrix = self._panels, self._column_sums, self._offset
@@ -147,13 +150,14 @@ def _range_of(values: Array) -> tuple[f32, f32]:
 
 
 @kernel
-def _as_words(x: Array, tiles: Array, scales: Floats, rows_a_frame: int) -> bool:
-    """False at the first frame whose rounding would pass `TOLERANCE`."""
+def _as_words(start: int, stop: int, x: Array, tiles: Array, scales: Floats, too_peaked: Array) -> None:
+    """The range counts frames. Those whose rounding would pass `TOLERANCE` are marked."""
+    rows_a_frame = len(x) // len(too_peaked)
     inputs = x.shape[1]
     numbers = np.zeros(STEP * tiles.shape[1], np.int16)
-    for first in range(0, len(x), rows_a_frame):
+    for frame in range(start, stop):
         power = error_power = 0.0
-        for row in range(first, first + rows_a_frame):
+        for row in range(frame * rows_a_frame, (frame + 1) * rows_a_frame):
             values = x[row]
             low, high = _range_of(values)
             centre = f32(0.5) * low + f32(0.5) * high
@@ -167,9 +171,8 @@ def _as_words(x: Array, tiles: Array, scales: Floats, rows_a_frame: int) -> bool
             scales[row, 1] = centre
             power += _power(values)
             error_power += inputs * float(unit) ** 2 / 12
-        if not 2 * error_power <= TOLERANCE**2 * power < math.inf:  # an intensity errs by 2 Re(field* error)
-            return False
-    return True
+        # An intensity errs by 2 Re(field* error).
+        too_peaked[frame] = not 2 * error_power <= TOLERANCE**2 * power < math.inf
 
 
 def _multiply_panels(

@@ -13,6 +13,7 @@ from optics.bench import Bench
 from optics.capability import offered
 from optics.description import Modulation
 from optics.exposure import exposure_for
+from optics.kernels.integers import usual_precision
 from optics.layers.encoding import Encoding, Scaled, ValueCode
 from optics.layers.ideal import IdealMedium, Unbounded
 from optics.media.medium import MAX_MATRIX_ENTRIES
@@ -136,7 +137,9 @@ class Stack:
             inputs = math.prod(encoding(sample[:1]).shape[1:])
             stated = offered(encoding, _Modulating)
             modulation = stated.modulation if stated else "amplitude"
-            medium = IdealMedium(inputs, features, seed, number, modulation, reference=0.0 if layers else reference)
+            # All layers alike: once woken, BLAS's threads spin, and slow the integer layers that follow.
+            precision = usual_precision(inputs if depth == 1 else features)
+            medium = IdealMedium(inputs, features, seed, number, modulation, precision, 0.0 if layers else reference)
             layers.append(Layer(encoding, medium, root=root))
         return cls(layers)
 
