@@ -24,6 +24,7 @@ GROUPS = (
     "defaults",
     "reservoirs",
     "learning",
+    "layer",
     "commands",
     "text",
 )

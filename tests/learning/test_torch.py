@@ -50,6 +50,18 @@ def test_ideal_optics_give_the_backends_frames_and_pass_gradcheck(modulation, me
     assert torch.autograd.gradcheck(layer, x)
 
 
+@pytest.mark.parametrize("modulation", ["binary", "amplitude", "phase"])
+@on_every_device
+def test_ideal_optics_keep_their_precision_at_a_usual_size(modulation, device):
+    backend = small(modulation, camera=IDEAL | {"shape": [31, 33]}, shape=(28, 28))
+    x = torch.rand(50, 28, 28, generator=torch.Generator().manual_seed(0))
+    x = x.round() if modulation == "binary" else x
+    layer = OpticalLayer(backend).to(device)
+    assert layer(x.to("meta")).is_meta  # so it does not ask the backend
+    wanted = backend.acquire(x.numpy())
+    assert abs(layer(x.to(device)).numpy(force=True) - wanted).max() < 1e-3 * wanted.mean()
+
+
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
 @on_every_device
 def test_mixed_precision_changes_neither_frames_nor_gradients(half, device):
