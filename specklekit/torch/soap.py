@@ -58,7 +58,8 @@ class Soap:
         state.square.lerp_((left.T @ gradient @ right).square(), 1 - _MEMORY)
         mean = left.T @ state.mean @ right / (1 - _MOMENTUM**self._steps)  # both averages start from zero
         spread = (state.square / (1 - _MEMORY**self._steps)).sqrt()
-        return left @ (mean / (spread + 1e-12)) @ right.T
+        # After a change of basis, a direction may have the spread of one that no gradient reached.
+        return left @ (mean / (spread + 1e-12)).clamp(-1, 1) @ right.T
 
 
 def _eigenvectors(covariance: Tensor) -> Tensor:

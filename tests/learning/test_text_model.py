@@ -94,6 +94,22 @@ def test_a_trained_encoding_counts_its_tables_beats_a_fixed_one_and_is_saved(man
     assert model.score(scored_part(task, manual)) == pytest.approx(result.test_bpc, abs=1e-3)
 
 
+def test_no_step_of_the_optimiser_is_larger_than_its_rate(train_text):
+    import torch
+
+    from specklekit.torch.soap import Soap
+
+    generator = torch.Generator().manual_seed(0)
+    matrix = torch.zeros(30, 20)
+    optimiser = Soap([matrix], weight_decay=0)
+    for step in range(90):
+        before = matrix.clone()
+        reached = torch.rand(30, 1, generator=generator) < 0.1  # as when few rows of a table are looked up
+        matrix.grad = reached * torch.randn(30, 20, generator=generator) * (torch.arange(20) < 2 + step // 5)
+        optimiser.step(0.05)
+        assert (matrix - before).square().mean().sqrt() <= 0.0501
+
+
 @pytest.mark.parametrize("modulation", ["amplitude", "phase"])
 @pytest.mark.parametrize("wrap", [lambda backend: backend, Physical], ids=["simulator", "measured"])
 def test_a_trained_encoding_holds_through_a_noisy_bench(manual, train_text, modulation, wrap):
