@@ -15,7 +15,8 @@ from optics.rows import Array, LazyRows
 from specklekit.io.arrays import read_mapped
 
 _COLOUR = tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR
-_SIGNS_OF_DAMAGE = "invalid page offset", "invalid offset to page", "circular reference", "corrupted"
+_SIGNS_OF_DAMAGE = "invalid page offset", "circular reference", "corrupted", "failed to reshape"
+_DAMAGED = "it is cut short or damaged"
 
 
 class TiffContent(NamedTuple):
@@ -63,7 +64,7 @@ def _refusing_damage() -> Iterator[None]:
     finally:
         logger.removeFilter(hold_back)
     if any(sign in message for message in messages for sign in _SIGNS_OF_DAMAGE):
-        raise ValueError("it is cut short or damaged")
+        raise ValueError(_DAMAGED)
 
 
 def _mapped_pages(series: Any) -> LazyRows:
@@ -74,7 +75,7 @@ def _mapped_pages(series: Any) -> LazyRows:
     file = Path(series.keyframe.parent.filehandle.path)
     offset = series.dataoffset
     if offset + series.nbytes > file.stat().st_size:
-        raise ValueError("it is cut short or damaged")
+        raise ValueError(_DAMAGED)
 
     def read(start: int, stop: int) -> Array:
         index = (slice(start, stop), *[slice(None)] * len(page_shape))
@@ -84,6 +85,8 @@ def _mapped_pages(series: Any) -> LazyRows:
 
 
 def _decoded_pages(series: Any, pages: list[Any]) -> LazyRows:
+    if any(map(_ends_beyond_its_file, pages)):
+        raise ValueError(_DAMAGED)
     page_shape = series.keyframe.shape
     lock = threading.Lock()
 
@@ -99,6 +102,12 @@ def _decoded_pages(series: Any, pages: list[Any]) -> LazyRows:
         return values
 
     return LazyRows((len(pages), *page_shape), read)
+
+
+def _ends_beyond_its_file(page: Any) -> bool:
+    """tifffile would fill the rest with zeros."""
+    strips = zip(page.dataoffsets, page.databytecounts, strict=True)
+    return any(start + length > page.parent.filehandle.size for start, length in strips)
 
 
 def _as_pictures(series: Any, pages: LazyRows, planes_are_frames: bool) -> LazyRows:
