@@ -23,7 +23,7 @@ def data(n, features, dtype):
 def fits(n, features, dtype=np.float32, times=None):
     (x, labels), repeats = data(n, features, dtype), 1 if n * features > 1e7 else 3
     size = f"{n:,} x {features}, {x.dtype}"
-    ours, peer = sk.LogisticReadout(ALPHA), LogisticRegression(C=1 / (ALPHA * n), max_iter=5000)
+    ours, peer = sk.LogisticReadout(ALPHA), LogisticRegression(alpha=ALPHA * n, max_iter=5000)
     took, theirs = best(lambda: ours.fit(x, labels), 2), best(lambda: peer.fit(x, labels), repeats)
     own, other = (
         -np.log(model.predict_proba(x)[np.arange(n), labels], dtype=float).mean()

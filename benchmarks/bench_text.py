@@ -30,7 +30,7 @@ def rows():
 
     model, ours = fit_logistic(train, [], ALPHA), best(lambda: fit_logistic(train, [], ALPHA), 3)
     row, label = np.nonzero(counts)
-    peer, began = LogisticRegression(C=1 / (ALPHA * train.total), max_iter=5000), time.perf_counter()
+    peer, began = LogisticRegression(alpha=ALPHA * train.total, max_iter=5000), time.perf_counter()
     with warnings.catch_warnings(action="error"):
         peer.fit(standard[row], label, sample_weight=counts[row, label])
     theirs = "scikit-learn", time.perf_counter() - began

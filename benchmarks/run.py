@@ -31,7 +31,6 @@ GROUPS = (
 HERE = Path(__file__).resolve().parent
 HOME = HERE / ".venv"
 PEERS = "getframes", "reservoirpy", "openwfs", "glfw", "nidaqmx", "PyOpenGL"  # OpenWFS imports the last three
-TORCH = "torch==2.13.0"
 RUNTIME = "onnx", "onnxruntime"  # the other candidate for the integer product
 LIGHTONML_NEEDS = "attrs", "numexpr", "pyzmq", "requests", "setuptools<80"
 
@@ -42,7 +41,7 @@ def enter_environment():
         venv.create(HOME, with_pip=True, clear=True)
         install = [python, "-m", "pip", "install", "-q"]
         subprocess.run(
-            [*install, "-e", f"{HERE.parent}[lab]", "playwright", TORCH, *RUNTIME, *PEERS, *LIGHTONML_NEEDS], check=True
+            [*install, "-e", f"{HERE.parent}[lab,torch]", "playwright", *RUNTIME, *PEERS, *LIGHTONML_NEEDS], check=True
         )
         subprocess.run([*install, "--no-deps", "lightonml"], check=True)  # its pins are years old
         (HOME / "ready").touch()

@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
     conjugation_open: bool = False
     """Only real fields were shown, which cannot tell a row from its conjugate."""
 
-    def of_pixels(self, pixels: slice) -> "Estimate":
+    def of_pixels(self, pixels: slice) -> Estimate:
         return self._replace(
             matrix=self.matrix[pixels],
             reference=self.reference[pixels],

@@ -76,7 +76,8 @@ class Shots:
 
     def saturation(self, bad_pixels: Array) -> tuple[str, ...]:
         """The cause, if too many values of the good pixels have clipped."""
-        share = float(self.clipped[~bad_pixels].sum() / max(1, self.taken * np.count_nonzero(~bad_pixels)))
+        clipped = self.clipped[~bad_pixels]
+        share = float(clipped.sum()) / max(1, self.taken * clipped.size)
         if share <= _MOST_CLIPPED:
             return ()
         evidence = f"{share:.1%} of the values clipped at {self.ceiling:g} counts"

@@ -38,7 +38,7 @@ class Fringes(NamedTuple):
     """Even steps less odd ones: zero, but for noise and wrong steps. Its noise is as large as that of the others."""
 
     @classmethod
-    def of(cls, light: Array) -> "Fringes":
+    def of(cls, light: Array) -> Fringes:
         """From the counts of |reference + exp(i step) field|², (4 patterns, pixels)."""
         zero, quarter, half, three_quarters = light.reshape(-1, 4, light.shape[-1]).swapaxes(0, 1)
         fringe = np.empty(zero.shape, np.complex64)

@@ -79,7 +79,7 @@ class Bench:
         self.keeps_time = self._clock is not None
 
     @classmethod
-    def of(cls, backend: Backend) -> "Bench":
+    def of(cls, backend: Backend) -> Bench:
         """The backend itself if it is a bench already."""
         return backend if isinstance(backend, Bench) else cls(backend)
 

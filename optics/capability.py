@@ -2,10 +2,12 @@
 
 import functools
 import inspect
+from annotationlib import Format, get_annotations
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
-Capability = TypeVar("Capability")
+# An annotation may name what only a type checker imports.
+_signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
 
 
 class _Method(NamedTuple):
@@ -15,7 +17,7 @@ class _Method(NamedTuple):
     keywords: tuple[str, ...]
 
 
-def offered(thing: object, protocol: Callable[[], Capability]) -> Capability | None:
+def offered[Capability](thing: object, protocol: Callable[[], Capability]) -> Capability | None:
     """``thing`` as the ``protocol``, or None if it lacks a member.
 
     Names alone do not do: a camera class may have a ``stream`` that is a flag, or that starts a live view. So each
@@ -34,10 +36,11 @@ def _members(protocol: Any) -> tuple[list[str], list[_Method]]:
     attributes = []
     methods = []
     for declared in protocol.__mro__:
-        attributes += [name for name in inspect.get_annotations(declared) if not name.startswith("_")]
+        annotated = get_annotations(declared, format=Format.FORWARDREF)
+        attributes += [name for name in annotated if not name.startswith("_")]
         for name, member in vars(declared).items():
             if inspect.isfunction(member) and not name.startswith("_"):
-                _self, *parameters = inspect.signature(member).parameters.values()
+                _self, *parameters = _signature(member).parameters.values()
                 keywords = tuple(parameter.name for parameter in parameters if parameter.default is not parameter.empty)
                 methods.append(_Method(name, len(parameters) - len(keywords), keywords))
     return attributes, methods
@@ -51,7 +54,7 @@ def _fits(member: object, method: _Method) -> bool:
 
 def _takes(function: Callable[..., object], required: int, keywords: tuple[str, ...]) -> bool:
     try:
-        inspect.signature(function).bind(*[None] * required, **dict.fromkeys(keywords))
+        _signature(function).bind(*[None] * required, **dict.fromkeys(keywords))
     except TypeError:
         return False
     except ValueError:  # a compiled method may have no signature to read

@@ -2,9 +2,6 @@
 
 import functools
 import importlib.metadata
-from typing import Generic, TypeVar
-
-Record = TypeVar("Record")
 
 ENTRY_POINT_GROUP = "specklekit.plugins"
 
@@ -19,7 +16,7 @@ def _import_installed_plugins() -> None:
             raise ValueError(f"the installed plug-in {entry.name} cannot be loaded: {error!r}") from error
 
 
-class Registry(Generic[Record]):
+class Registry[Record]:
     """Names take any letter case. Installed plug-ins are imported only once our own records do not suffice.
 
     ``key`` is the word for a name in messages, such as "driver" or "model".

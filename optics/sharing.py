@@ -5,9 +5,6 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import TypeVar
-
-Step = TypeVar("Step")
 
 # The locks are kept here, and not on the backends, so that a user's own backend gets one too and a simulator can
 # be pickled. A forked child starts afresh: it inherits a lock that is held, but not the thread that would free it.
@@ -26,7 +23,7 @@ def turn_at(backend: object) -> AbstractContextManager[object]:
     return _locks[key]
 
 
-def in_turns(backend: object, steps: Iterator[Step]) -> Iterator[Step]:
+def in_turns[Step](backend: object, steps: Iterator[Step]) -> Iterator[Step]:
     """Take each step under the backend's lock, and let other threads in between the steps."""
     while True:
         with turn_at(backend):

@@ -66,12 +66,12 @@ class Witness:
         patterns = np.concatenate([run.patterns[number : number + 1] for number in numbers])
         return cls(patterns, run.frames[numbers], run.description.modulation)
 
-    def again(self, bench: Bench, exposure_s: float | None = None) -> "Witness":
+    def again(self, bench: Bench, exposure_s: float | None = None) -> Witness:
         """Some of the same patterns on the bench as it is now. Each is shown twice, which tells the noise."""
         chosen = spread(self.patterns, _SHOWN_AGAIN)
         return Witness.take(bench, np.concatenate([chosen, chosen]), exposure_s)
 
-    def compare(self, later: "Witness", black_level: float, later_black_level: float | None = None) -> Likeness:
+    def compare(self, later: Witness, black_level: float, later_black_level: float | None = None) -> Likeness:
         """Frames from `again` are compared one to one. Those of other patterns tell less, by their overlaps."""
         chosen = spread(self.patterns, _SHOWN_AGAIN)
         before = _light(self.frames, black_level)

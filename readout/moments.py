@@ -74,7 +74,7 @@ class Moments:
         basis *= inverse_scale.astype(basis.dtype)
         return cls(shift.astype(float) + mean_left, inverse_scale, basis @ basis.T, targets, target_mean, basis)
 
-    def with_rows(self, own: Samples, more: Samples, precise: bool = False) -> "Moments":
+    def with_rows(self, own: Samples, more: Samples, precise: bool = False) -> Moments:
         """These moments are of the rows ``own``. Returns those of ``own`` and ``more``, reading only ``more``.
 
         The covariance of all is the mean of the two parts' own, plus that of the parts' means.

@@ -32,7 +32,7 @@ class Grams:
     def total(self) -> int:
         return int(self.counts.sum())
 
-    def last(self, order: int) -> "Grams":
+    def last(self, order: int) -> Grams:
         """The same positions with less context, so that every model is scored on the same symbols."""
         if order == self.order:
             return self
@@ -47,7 +47,7 @@ class Grams:
         windows = contexts[:, None] // self.alphabet ** np.arange(self.order - 2, -1, -1) % self.alphabet
         return windows.astype(np.min_scalar_type(self.alphabet)), counts
 
-    def bits_per_symbol(self, scored: "Grams", alpha: float = 0.1) -> float:
+    def bits_per_symbol(self, scored: Grams, alpha: float = 0.1) -> float:
         """The cost of ``scored`` under these counts plus ``alpha``, with no back-off."""
         before = np.concatenate([[0], np.cumsum(self.counts)])
 

@@ -92,7 +92,7 @@ def left_out_scores(features: Array, targets: Array) -> Array:
     return left_out.at(alpha).scores
 
 
-def _search_leaving_one_out(train: Samples, classes: bool) -> tuple["_LeftOut", float]:
+def _search_leaving_one_out(train: Samples, classes: bool) -> tuple[_LeftOut, float]:
     """Where float32 would limit alpha, float64 takes over."""
     left_out = _LeftOut(train)
     resolved = _resolved_alpha(left_out.moments)

@@ -66,7 +66,7 @@ class Samples:
         """The numbers of the rows that have any weight."""
         return np.flatnonzero(self.weights)
 
-    def only(self, rows: Array) -> "Samples":
+    def only(self, rows: Array) -> Samples:
         """The same features, uncopied, with every other row at weight zero."""
         times = np.bincount(rows, minlength=len(self.weights)).astype(self.targets.dtype)
         return Samples(self.features, self.targets * times[:, None], self.weights * times)

@@ -18,7 +18,7 @@ def examples(name):
 def public_calls(thing):
     if not inspect.isclass(thing):
         return [thing]
-    own = [member for name, member in inspect.getmembers(thing, inspect.isroutine) if not name.startswith("_")]
+    own = [member for name, member in inspect.getmembers(thing, callable) if not name.startswith("_")]
     packages = ("optics", "devices", "readout", "calibration", "specklekit")
     return [thing, *(call for call in own if (getattr(call, "__module__", None) or "").startswith(packages))]
 

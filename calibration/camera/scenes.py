@@ -63,7 +63,7 @@ class Scene:
         changes = self.depth - 1
         return math.sqrt(3 * changes - 1) / changes
 
-    def only(self, pixels: Array) -> "Scene":
+    def only(self, pixels: Array) -> Scene:
         return dataclasses.replace(
             self,
             mean=self.mean[pixels],

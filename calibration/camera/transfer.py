@@ -49,10 +49,10 @@ class Curve:
     relative_error: Array
     """Of the variance."""
 
-    def between(self, lowest: float, highest: float) -> "Curve":
+    def between(self, lowest: float, highest: float) -> Curve:
         return self.only((lowest <= self.level) & (self.level <= highest))
 
-    def only(self, bins: Array) -> "Curve":
+    def only(self, bins: Array) -> Curve:
         return Curve(self.level[bins], self.variance[bins], self.pixels[bins], self.relative_error[bins])
 
     @property

@@ -60,7 +60,7 @@ class Sample:
     clips: bool
 
     @classmethod
-    def of(cls, shots: Shots, ceiling: float | None) -> "Sample":
+    def of(cls, shots: Shots, ceiling: float | None) -> Sample:
         shape = shots.frames.shape[1], shots.frames.shape[2]
         down, across = stride_for(shape, _PIXELS)
         grid = np.arange(math.prod(shape)).reshape(shape)[::down, ::across].ravel()

@@ -120,7 +120,7 @@ class Contents:
     in_probe: Array
 
     @classmethod
-    def of(cls, recording: StoredRun) -> "Contents":
+    def of(cls, recording: StoredRun) -> Contents:
         if not recording.count:
             raise ValueError(f"{recording.path} holds no frames yet")
         keys = pattern_keys(recording.patterns, recording.count, recording.description)

@@ -24,7 +24,7 @@ class Targets(NamedTuple):
     shares: Array
 
     @classmethod
-    def of(cls, pixel: ArrayLike, weights: ArrayLike | None, frame_shape: tuple[int, int]) -> "Targets":
+    def of(cls, pixel: ArrayLike, weights: ArrayLike | None, frame_shape: tuple[int, int]) -> Targets:
         numbers = _pixel_numbers(pixel, frame_shape)
         if len(np.unique(numbers)) < len(numbers):
             raise ValueError("a pixel is named twice: name it once, with a larger weight")
@@ -45,7 +45,7 @@ def _pixel_numbers(pixel: ArrayLike, frame_shape: tuple[int, int]) -> Array:
         rows, columns = np.atleast_2d(places).T
         if rows.ndim == 1 and rows.size:
             return np.asarray(np.ravel_multi_index((rows, columns), frame_shape))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise ValueError(f"the pixel {pixel!r} is not in a frame of {frame_shape}: give (row, column), or a list of those")
 

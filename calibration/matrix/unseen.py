@@ -81,10 +81,10 @@ class Trial:
         misfit = self.light[0] - (self.light[1] if len(self.light) == 2 else self.predicted)
         return misfits(misfit, float(self.predicted.var(axis=0).mean()))
 
-    def of_pixels(self, kept: Array) -> "Trial":
+    def of_pixels(self, kept: Array) -> Trial:
         return self if kept.all() else Trial(self.light[:, :, kept], self.predicted[:, kept])
 
-    def without_patterns(self, numbers: Array) -> "Trial":
+    def without_patterns(self, numbers: Array) -> Trial:
         return Trial(np.delete(self.light, numbers, axis=1), np.delete(self.predicted, numbers, axis=0))
 
     @cached_property

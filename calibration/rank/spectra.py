@@ -21,7 +21,7 @@ class Spectrum:
     """That of the rounding errors."""
 
     @classmethod
-    def of(cls, matrices: Matrices, *, rounded: bool) -> "Spectrum":
+    def of(cls, matrices: Matrices, *, rounded: bool) -> Spectrum:
         """``rounded`` says that the frames hold errors of rounding to counts, which two exposures may share."""
         if not matrices.signal.size:
             return cls(np.zeros(0))

@@ -92,7 +92,7 @@ class _Pixels(NamedTuple):
     room_light: float
 
     @classmethod
-    def of(cls, frames: Array, black_level: float) -> "_Pixels":
+    def of(cls, frames: Array, black_level: float) -> _Pixels:
         # Static laser light is a speckle, and leaves some pixels dark. Room light lifts the darkest frame of them all.
         darkest = float(np.quantile(frames.min(axis=0), 0.1)) - black_level
         return cls(frames, black_level, max(darkest, 0.0))

@@ -55,9 +55,8 @@ class HadamardDesign:
         self._columns = np.stack([generator.permutation(self._order)[:unknowns] for _ in range(sets)]).astype(np.int32)
         self._first_levels = generator.integers(levels, size=(sets, unknowns), dtype=np.int16)
         turns = np.exp(1j * math.tau / levels * self._first_levels)
-        self._entries = (self.entry_size * turns).astype(np.complex64)
-        if self.real:
-            self._entries = self._entries.real.copy()
+        entries = (self.entry_size * turns).astype(np.complex64)
+        self._entries: Array = entries.real.copy() if self.real else entries
 
     def levels_of(self, frames: Array) -> Array:
         """The phase of each entry in these rows as a level, (len(frames), unknowns). It may exceed a turn."""

@@ -42,7 +42,7 @@ class AlpSettings(SLMSettings):
             raise ValueError(f"a DMD's mirrors are on or off, so it cannot show {self.modulation} patterns")
         return self
 
-    def open(self) -> "Alp":
+    def open(self) -> Alp:
         return Alp(self)
 
 

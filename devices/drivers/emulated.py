@@ -20,7 +20,7 @@ class EmulatedDmdSettings(SLMSettings):
     driver: Literal["emulated"]
     port: str = ""
 
-    def open(self) -> "EmulatedDmd":
+    def open(self) -> EmulatedDmd:
         return EmulatedDmd(self.port, self.grid(DMD_SHAPE))
 
 
@@ -28,7 +28,7 @@ class EmulatedCameraSettings(CameraSettings):
     driver: Literal["emulated"]
     port: str = ""
 
-    def open(self) -> "EmulatedCamera":
+    def open(self) -> EmulatedCamera:
         return EmulatedCamera(self.port)
 
 

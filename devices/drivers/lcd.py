@@ -62,7 +62,7 @@ class LcdSettings(SLMSettings, Serial):
         self.grid(model.shape)
         return self
 
-    def open(self) -> "Lcd":
+    def open(self) -> Lcd:
         return Lcd(self)
 
 

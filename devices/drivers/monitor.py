@@ -35,7 +35,7 @@ class MonitorSettings(SLMSettings):
             raise ValueError("slm.position needs slm.resolution")
         return self
 
-    def open(self) -> "Monitor":
+    def open(self) -> Monitor:
         return Monitor(self)
 
 

@@ -33,7 +33,7 @@ class OpenMvSettings(CameraSettings, Serial):
         self.grid(VGA)
         return self
 
-    def open(self) -> "OpenMv":
+    def open(self) -> OpenMv:
         return OpenMv(self)
 
 

@@ -49,7 +49,7 @@ class SuiteSLMSettings(SLMSettings, _Named):
         "segmented.SegmentedSLM": "it takes another SLM as an object; name that one, and give slm.origin",
     }
 
-    def open(self) -> "SuiteSLM":
+    def open(self) -> SuiteSLM:
         return SuiteSLM(_construct(self, "slms", "SLM"))
 
 
@@ -63,7 +63,7 @@ class SuiteCameraSettings(CameraSettings, _Named):
         "simulated.SimulatedCamera": 'it takes an SLM as an object; driver = "simulated" is our own simulator',
     }
 
-    def open(self) -> "SuiteCamera":
+    def open(self) -> SuiteCamera:
         return SuiteCamera(self)
 
 

@@ -199,7 +199,7 @@ class Guard:
 
     def _camera_complaint(self, patterns: Array, figures: Figures, bench_complaint: Stop | None) -> Stop | None:
         """Odd rows are the camera's nature only if they were so from the start, or if it has no noise."""
-        worst = Fault(figures.faults.max())
+        worst = Fault(int(figures.faults.max()))
         if worst <= Fault.DARK:
             return None
         if worst == Fault.FROZEN:

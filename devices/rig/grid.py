@@ -43,7 +43,7 @@ class Grid:
         height, width = _pair(np.multiply(self.shape, self.cell))
         return slice(top, top + height), slice(left, left + width)
 
-    def widened(self, device: Pair, step: Pair, least: Pair = (1, 1)) -> "Grid":
+    def widened(self, device: Pair, step: Pair, least: Pair = (1, 1)) -> Grid:
         """The window around this region that a sensor can read: at least ``least``, with edges on multiples of
         ``step``, and inside the ``device``."""
         start = np.array(self.origin) // step * step
@@ -52,11 +52,11 @@ class Grid:
         start = np.minimum(start, device - size)
         return Grid(_pair(size), (1, 1), _pair(start))
 
-    def seen_from(self, window: "Grid") -> "Grid":
+    def seen_from(self, window: Grid) -> Grid:
         """This grid, with its origin counted from the corner of a window around it."""
         return Grid(self.shape, self.cell, _pair(np.subtract(self.origin, window.origin)))
 
-    def holds(self, region: "Grid") -> bool:
+    def holds(self, region: Grid) -> bool:
         """Whether this window covers all of the region."""
         sides = zip(self.area, region.area, strict=True)
         return all(outer.start <= inner.start and inner.stop <= outer.stop for outer, inner in sides)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from optics.backend import Backend, Block
 from optics.capability import offered
 from optics.patterns import random_patterns
 from optics.rows import Array, Rows
-
-Result = TypeVar("Result")
 
 _LAG_EXPOSURES = (1, 1 / 50, 50)  # times the rig's own, in case that is blinding or too dim
 
@@ -94,7 +92,7 @@ class Timing(ABC):
         """Call this before the devices close, so that none closes under the worker."""
         self._worker.shutdown()
 
-    def _submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    def _submit[Result](self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
         future = self._worker.submit(job, *arguments)
         self._last_job = future
         return future

@@ -10,17 +10,15 @@ import itertools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 _WORTH_A_THREAD_NS = 200_000  # handing work to a sleeping thread, and waiting for it, takes about half of this
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and cache on disk: beside the source, or else in the user's cache folder.
 
     There is no fast-math, so a result never depends on how a loop was vectorised. The cache notices edits to
@@ -29,24 +27,24 @@ def kernel(function: Function) -> Function:
     return _cached(function)
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` whose sums may be taken in any order. They then vectorise, and differ in their last bits."""
     return _cached(function, fastmath={"reassoc", "contract"})
 
 
-def borrowing_kernel(function: Function) -> Function:
+def borrowing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` that makes no arrays, and so counts no references. Threads would fight over each slice's count."""
     return _cached(function, _nrt=False)
 
 
-def _cached(function: Function, **options: object) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, **options: object) -> Function:
     compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder at all can be written
         compiled.enable_caching()
     return cast(Function, compiled)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper into the kernels that call it, so that their loops vectorise."""
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
 

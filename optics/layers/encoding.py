@@ -33,7 +33,7 @@ class Panel(NamedTuple):
     modulation: Modulation
 
     @classmethod
-    def ideal(cls, columns: int, kind: ValueEncoding) -> "Panel":
+    def ideal(cls, columns: int, kind: ValueEncoding) -> Panel:
         """Just the segments that an encoding needs: with a reference, or with 8 a column where they differ."""
         if kind in _GREY_KINDS:
             reference = 1 + columns // _COLUMNS_PER_IDEAL_REFERENCE

@@ -46,7 +46,7 @@ class IntensityPath(Protocol):
         """Equal for two paths only if their medium is the same."""
 
     @property
-    def incoherence(self) -> "Incoherence | None":
+    def incoherence(self) -> Incoherence | None:
         """None if all the light interferes."""
 
     def intensity(self, x: Array, times_s: Array, out: Floats) -> None:
@@ -63,7 +63,7 @@ class Incoherence:
         self._phase = coupling.modulation == "phase"
         self._power = np.square(planes).sum(axis=1)
         unlit_share = leak**2 + (1 - leak) ** 2 if self._phase else leak**2
-        self._unlit_power = self._power.sum(axis=0) * unlit_share + (static**2).sum(axis=0)
+        self._unlit_power = np.asarray(self._power.sum(axis=0) * unlit_share + (static**2).sum(axis=0), np.float32)
         self._power *= 1 - leak**2
         snap(self._power, self._unlit_power)
         self._row_by_row = coupling.modulation == "binary" and coupling.fractional

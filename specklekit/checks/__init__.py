@@ -31,7 +31,7 @@ _NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 _RESERVED = "all", "diagnosis", "passed", "report", "result", "setup", "skipped", "source", "twin", "versions"
 
 
-def _load(name: str) -> "Check[Any]":
+def _load(name: str) -> Check[Any]:
     check: Check[Any] = importlib.import_module(f"specklekit.checks.{name}").CHECK
     return check
 
@@ -63,28 +63,28 @@ def register_check(check: "Check[Any]") -> None:
     _loaders.add(name, lambda: check)
 
 
-def check_named(name: str) -> "Check[Any]":
+def check_named(name: str) -> Check[Any]:
     return _loaders[name]()
 
 
-def all_checks() -> "dict[str, Check[Any]]":
+def all_checks() -> dict[str, Check[Any]]:
     """Ours first, and then those of plug-ins."""
     return {name: load() for name, load in _loaders.all().items()}
 
 
-def added_checks() -> "dict[str, Check[Any]]":
+def added_checks() -> dict[str, Check[Any]]:
     """Those of plug-ins alone."""
     return {name: load() for name, load in _loaders.all().items() if name not in _loaders.built_in}
 
 
-def each_check() -> "Iterator[Check[Any]]":
+def each_check() -> Iterator[Check[Any]]:
     """As `all_checks`, for a search that can stop before the rest are loaded."""
     for load in _loaders.built_in.values():
         yield load()
     yield from added_checks().values()
 
 
-def check_of(report: "Report") -> "Check[Any]":
+def check_of(report: Report) -> Check[Any]:
     """The check that gave this result."""
     for check in each_check():
         if type(report) is check.report:

@@ -40,7 +40,7 @@ def _table(report: CameraReport) -> Table:
     ]
 
 
-def _draw(report: CameraReport) -> "Figure":
+def _draw(report: CameraReport) -> Figure:
     figure = new_figure(height=3.2)
     axes = add_axes(figure)
     axes.set(xlabel="mean above black (counts)", ylabel="temporal variance (counts²)")

@@ -45,7 +45,7 @@ def _table(report: DriftReport) -> Table:
     ]
 
 
-def _draw(report: DriftReport) -> "Figure":
+def _draw(report: DriftReport) -> Figure:
     figure = new_figure(height=3.0)
     axes = add_axes(figure)
     axes.set(xlabel="delay (s)", ylabel="correlation", ylim=(-0.1, 1.1))

@@ -56,7 +56,7 @@ def _table(report: FocusReport) -> Table:
     return [*rows, ("together", _beside(report.enhancement, report.theory))]
 
 
-def _draw(report: FocusReport) -> "Figure":
+def _draw(report: FocusReport) -> Figure:
     figure = new_figure(height=3.0)
     if report.pattern is None or report.frame is None:
         axes = add_axes(figure)

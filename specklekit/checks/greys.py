@@ -22,7 +22,7 @@ def _table(report: GreysReport) -> Table:
     ]
 
 
-def _draw(report: GreysReport) -> "Figure":
+def _draw(report: GreysReport) -> Figure:
     figure = new_figure(height=3.2)
     axes = add_axes(figure)
     axes.set(xlabel="grey of the panel", ylabel="phase (turns)")

@@ -21,7 +21,7 @@ def table(spectrum: MatrixSpectrum) -> Table:
     ]
 
 
-def draw(spectrum: MatrixSpectrum) -> "Figure":
+def draw(spectrum: MatrixSpectrum) -> Figure:
     figure = new_figure(height=3.0)
     axes = add_axes(figure)
     axes.set(xlabel="eigenvalue, with rows normalised", ylabel="share below")

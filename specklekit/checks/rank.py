@@ -33,7 +33,7 @@ def _table(report: RankReport) -> Table:
     ]
 
 
-def _draw(report: RankReport) -> "Figure":
+def _draw(report: RankReport) -> Figure:
     """The gate's singular values against the noise floor and the ideal medium's."""
     figure = new_figure()
     axes = add_axes(figure)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.report import Report
@@ -14,8 +14,6 @@ from specklekit.reports.page import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Result = TypeVar("Result", bound=Report)
 
 
 @dataclass(eq=False)
@@ -61,7 +59,7 @@ def shown(value: object, form: str, otherwise: str = "not measured") -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check(Generic[Result]):
+class Check[Result: Report]:
     """The record of one check, for `register_check`.
 
     Attributes
@@ -95,7 +93,7 @@ class Check(Generic[Result]):
     report: type[Result]
     measure: Callable[[Inspection], Result] | None
     table: Callable[[Result], Table] = plain_table
-    figure: "Callable[[Result], Figure] | None" = None
+    figure: Callable[[Result], "Figure"] | None = None
     caption: str = ""
     depends_on: tuple[str, ...] = EVERYTHING
     simulated_keys: tuple[str, ...] = ("",)

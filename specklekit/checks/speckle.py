@@ -39,7 +39,7 @@ def _table(report: SpeckleReport) -> Table:
     ]
 
 
-def _draw(report: SpeckleReport) -> "Figure":
+def _draw(report: SpeckleReport) -> Figure:
     figure = new_figure(8, 2.9)
     picture = figure.add_subplot(131)
     middle = tuple(slice(max(0, (size - _SHOWN_PX) // 2), (size + _SHOWN_PX) // 2) for size in report.frame.shape)
@@ -51,7 +51,7 @@ def _draw(report: SpeckleReport) -> "Figure":
     return figure
 
 
-def _draw_intensities(axes: "Axes", report: SpeckleReport) -> None:
+def _draw_intensities(axes: Axes, report: SpeckleReport) -> None:
     from scipy import stats
 
     axes.set(xlabel="intensity / mean", ylabel="density")
@@ -68,7 +68,7 @@ def _draw_intensities(axes: "Axes", report: SpeckleReport) -> None:
     axes.plot(levels, limit, color=GREY, ls="--", lw=1, label=f"limit: {MOST_MODES} modes")
 
 
-def _draw_grain(axes: "Axes", report: SpeckleReport) -> None:
+def _draw_grain(axes: Axes, report: SpeckleReport) -> None:
     axes.set(xlabel="distance (pixels)", ylabel="correlation")
     if report.stride is None:
         mark_empty(axes)

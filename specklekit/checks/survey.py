@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from calibration.camera import CameraReport
 from calibration.diagnosis import Diagnosis
@@ -21,8 +21,6 @@ from specklekit.checks.views import view
 from specklekit.io.calibrations import save_calibration
 from specklekit.io.outputs import empty_folder, to_json, to_toml, write_new
 from specklekit.reports.page import Section, render
-
-_Kind = TypeVar("_Kind", bound=Report)
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,7 @@ def _run_checks(inspection: Inspection, folder: Path) -> dict[str, str]:
 
 
 def _write_twin(inspection: Inspection, folder: Path) -> Path:
-    def found(kind: type[_Kind]) -> _Kind | None:
+    def found[Kind: Report](kind: type[Kind]) -> Kind | None:
         return next((report for report in inspection.reports.values() if isinstance(report, kind)), None)
 
     matrix = found(MatrixReport)

@@ -29,7 +29,7 @@ class View:
     def table(self) -> Table:
         return self.check.table(self.report)
 
-    def draw(self) -> "Figure":
+    def draw(self) -> Figure:
         if self.check.figure is None:
             raise ValueError(f"the check {self.check.name!r} has no figure to draw")
         return self.check.figure(self.report)

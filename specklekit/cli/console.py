@@ -41,7 +41,7 @@ def show(result: dict[str, Any], as_json: bool, *parts: str | Sequence[Sequence[
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     for row in rows:
-        cells = map(str.ljust, row, widths)
+        cells = map(str.ljust, row, widths, strict=False)
         print("  " + "   ".join(cells).rstrip())
 
 

@@ -109,7 +109,7 @@ def fit(
     _show_fit(model, output, as_json)
 
 
-def _show_fit(model: "Model", output: Path, as_json: bool) -> None:
+def _show_fit(model: Model, output: Path, as_json: bool) -> None:
     facts = model.facts
     classes = "" if model.classes is None else f" into {len(model.classes)} classes"
     heading = f"{facts['task'].capitalize()}{classes}, from {facts['n_samples']:,} rows of {facts['n_inputs']:,} inputs"
@@ -169,7 +169,7 @@ def predict(
         sys.stdout.write(_as_csv(values, classes, shares))
 
 
-def _write_predictions(output: Path, values: "Array", classes: list[Any], shares: "Array") -> None:
+def _write_predictions(output: Path, values: Array, classes: list[Any], shares: Array) -> None:
     import numpy as np
 
     from devices.storage import new_file
@@ -181,7 +181,7 @@ def _write_predictions(output: Path, values: "Array", classes: list[Any], shares
             file.write(_as_csv(values, classes, shares).encode())
 
 
-def _as_csv(values: "Array", classes: list[Any], shares: "Array") -> str:
+def _as_csv(values: Array, classes: list[Any], shares: Array) -> str:
     """The predictions, then the probability of each of ``classes``."""
     from specklekit.io.outputs import write_csv
 

@@ -31,7 +31,7 @@ def layout(
     skip_rows: int | None,
     header: bool | None,
     unlabelled: str | None = None,
-) -> "Layout":
+) -> Layout:
     from specklekit.io.tables import Layout
 
     if separator in ("tab", "\\t"):

@@ -124,7 +124,7 @@ def _require_outputs(output: Path | None, plot: Path | None, save: Path | None) 
         raise ValueError("-o, --plot and --save each need a file of their own")
 
 
-def _write_rows(output: Path, rows: "Array") -> None:
+def _write_rows(output: Path, rows: Array) -> None:
     import numpy as np
 
     from devices.storage import new_file
@@ -136,7 +136,7 @@ def _write_rows(output: Path, rows: "Array") -> None:
             np.savetxt(file, rows, fmt="%.17g", delimiter=",")
 
 
-def _against_truth(rows: "Array", future: "Array | None", followed: "Array | None") -> dict[str, int]:
+def _against_truth(rows: Array, future: Array | None, followed: Array | None) -> dict[str, int]:
     from specklekit.learning.forecasting.loop import valid_steps
 
     if future is None or followed is None:
@@ -145,8 +145,8 @@ def _against_truth(rows: "Array", future: "Array | None", followed: "Array | Non
 
 
 def _show(
-    forecaster: "Forecaster",
-    unwritten: "Array | None",
+    forecaster: Forecaster,
+    unwritten: Array | None,
     against_truth: dict[str, int],
     files: dict[str, Path | None],
     as_json: bool,
@@ -170,7 +170,7 @@ def _show(
     show(result, as_json, heading, _scores(report), *lines)
 
 
-def _scores(report: "ForecastReport") -> list[tuple[str, ...]]:
+def _scores(report: ForecastReport) -> list[tuple[str, ...]]:
     def valid(steps: int | None) -> str:
         if steps is None:
             return ""

@@ -145,7 +145,7 @@ def generate(
     show({"prompt": prompt, "text": written}, as_json, prompt + written)
 
 
-def _open(setup: Path | None, opened: ExitStack) -> "Backend | None":
+def _open(setup: Path | None, opened: ExitStack) -> Backend | None:
     from specklekit.io.setup import open_backend
 
     return opened.enter_context(open_backend(setup)) if setup else None
@@ -165,9 +165,7 @@ def _span(name: str, value: str | None) -> tuple[int, int] | None:
         raise ValueError(f"--{name} must be two whole numbers such as 0:2000000, not {value!r}") from None
 
 
-def _train(
-    task: "TextTask", backend: "Backend | None", parameters: int | None, steps: int | None, seed: int
-) -> "TextResult":
+def _train(task: TextTask, backend: Backend | None, parameters: int | None, steps: int | None, seed: int) -> TextResult:
     from specklekit.torch.text import train_text, usual_steps
 
     steps = usual_steps(task) if steps is None else steps
@@ -177,7 +175,7 @@ def _train(
         return train_text(task, backend, steps=steps, seed=seed, progress=update, **_given(parameters=parameters))
 
 
-def _store(result: "TextResult", summary: dict[str, Any], save: Path | None, output: Path | None) -> None:
+def _store(result: TextResult, summary: dict[str, Any], save: Path | None, output: Path | None) -> None:
     from specklekit.io.outputs import to_json, write_new
     from specklekit.io.text_models import save_text_model
 
@@ -187,9 +185,7 @@ def _store(result: "TextResult", summary: dict[str, Any], save: Path | None, out
         write_new(output, to_json(summary))
 
 
-def _print(
-    task: "TextTask", result: "TextResult", summary: dict[str, Any], tuned: dict[str, Any], as_json: bool
-) -> None:
+def _print(task: TextTask, result: TextResult, summary: dict[str, Any], tuned: dict[str, Any], as_json: bool) -> None:
     from specklekit.reports.page import ladder_table
 
     if result.val_bpc > result.ladder["1-gram"]["val_bpc"] - _TELLS_NOTHING_BPC:

@@ -32,8 +32,8 @@ ProbeEvery = Annotated[
 
 
 def record_with_progress(
-    backend: "Backend",
-    patterns: "Rows",
+    backend: Backend,
+    patterns: Rows,
     path: Path,
     resume: bool,
     *,
@@ -59,7 +59,7 @@ def record_with_progress(
                 probe_every=probe_every,
                 progress=update,
             )
-    except (KeyboardInterrupt, SystemExit, DeviceError):
+    except KeyboardInterrupt, SystemExit, DeviceError:
         if path.exists():
             say(f"Stopped. {path} keeps its frames: repeat the command with --resume to complete it.")
         raise

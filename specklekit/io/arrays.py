@@ -172,7 +172,7 @@ class _NpyHeader:
     offset: int
 
     @classmethod
-    def read(cls, handle: IO[bytes]) -> "_NpyHeader":
+    def read(cls, handle: IO[bytes]) -> _NpyHeader:
         if np.lib.format.read_magic(handle) == (1, 0):
             shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(handle)
         else:

@@ -30,7 +30,7 @@ class Emulation(NamedTuple):
     """``setup`` is for `open_backend`, and ``bench`` keeps count of the exposures and the faults."""
 
     setup: Keys
-    bench: "VirtualBench | TriggeredBench"
+    bench: VirtualBench | TriggeredBench
 
 
 @contextmanager

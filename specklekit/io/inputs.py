@@ -34,7 +34,7 @@ _HELD_VALUES = 2**24  # fewer are loaded at once, and more stay on disk until th
 
 
 class Data(NamedTuple):
-    values: "pd.DataFrame | Rows"
+    values: pd.DataFrame | Rows
     """A table's columns, with words and missing values as they are. Arrays and images keep their shape."""
     targets: Array
     names: list[str] | None = None
@@ -207,7 +207,7 @@ def read_inputs(
     target: int | None,
     layout: Layout = _FOUND,
     words: Collection[int] = (),
-) -> "pd.DataFrame | Rows":
+) -> pd.DataFrame | Rows:
     """Columns for a model: by name if both sides have names, else in order, less the ``target`` if it is there.
 
     ``words`` are the places, among the model's columns, of those that hold words.

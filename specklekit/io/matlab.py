@@ -26,7 +26,7 @@ def variables(file: Path) -> Iterator[Variable]:
     from scipy import io
 
     def load(name: str) -> Array:
-        return _as_plain(io.loadmat(file, variable_names=[name])[name])
+        return _as_plain(io.loadmat(file, variable_names=[name], spmatrix=False)[name])
 
     for name, shape, matlab_class in io.whosmat(file):
         if matlab_class == "struct" and shape == (1, 1):
@@ -42,10 +42,8 @@ def _fields(name: str, struct: Array) -> Iterator[Variable]:
 
 
 def _as_plain(values: Any) -> Array:
-    from scipy import sparse
-
-    if not isinstance(values, np.ndarray):  # loadmat gives nothing else but sparse matrices
-        return np.asarray(sparse.csc_array(values).toarray())
+    if not isinstance(values, np.ndarray):  # loadmat gives nothing else but sparse arrays
+        return np.asarray(values.toarray())
     if values.dtype == object:
         return _from_cells([np.asarray(cell) for cell in values.flat], values.shape)
     return np.asarray(values)

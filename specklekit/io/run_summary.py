@@ -28,7 +28,7 @@ class RunSummary:
     """None unless every frame was read."""
     mean_level: float | None
     saturated_fraction: float | None
-    drift: "DriftReport | None"
+    drift: DriftReport | None
 
     @property
     def is_sound(self) -> bool:

@@ -52,7 +52,7 @@ def possible_counts(address: Address, layout: Layout) -> tuple[int, ...]:
     return count, count - 1  # the first row may be a heading
 
 
-def _read_table(address: Address, layout: Layout, header: bool | None = None) -> "Table":
+def _read_table(address: Address, layout: Layout, header: bool | None = None) -> Table:
     """A title or header that was given belongs to the data's table, and not to this one."""
     from specklekit.io.tables.reader import read_table
 
@@ -60,7 +60,7 @@ def _read_table(address: Address, layout: Layout, header: bool | None = None) ->
     return read_table(address, own_layout, one_column_likely=True)
 
 
-def _has_heading_among_its_rows(table: "Table", rows: int) -> bool:
+def _has_heading_among_its_rows(table: Table, rows: int) -> bool:
     """Above words, a heading looks like a label, and only the count gives it away. pandas heads a series with 0."""
     if table.names or table.count != rows + 1:
         return False
@@ -69,7 +69,7 @@ def _has_heading_among_its_rows(table: "Table", rows: int) -> bool:
     return bool((column.words[0] or heading == "0") and heading not in column.text[1:])
 
 
-def _without_identifiers(table: "Table", address: Address) -> list[int]:
+def _without_identifiers(table: Table, address: Address) -> list[int]:
     """A column that only counts the rows is left out. Any other that could tell rows apart gets a question."""
     columns = table.columns
     if len(columns) > 1 and table.count > 2:
@@ -90,7 +90,7 @@ def _without_identifiers(table: "Table", address: Address) -> list[int]:
     return columns
 
 
-def targets_of_column(table: "Table", place: int, layout: Layout, task: str | None) -> Targets:
+def targets_of_column(table: Table, place: int, layout: Layout, task: str | None) -> Targets:
     """A few words among numbers are taken for mistakes, unless the task says that they are labels."""
     from specklekit.io.tables.table import MOST_CLASSES
 
@@ -114,7 +114,7 @@ def targets_of_column(table: "Table", place: int, layout: Layout, task: str | No
     return Targets(column.numbers[labelled], labelled)
 
 
-def _labels(column: "Column") -> Array:
+def _labels(column: Column) -> Array:
     """As they were written, so that 1.1 and 1.10 stay apart. But 1.0 is the class 1."""
     spellings, first_rows, codes = np.unique(column.text.astype(str), return_index=True, return_inverse=True)
     labels = []
@@ -134,7 +134,7 @@ def _warn_of_near_twins(labels: Array) -> None:
             return
 
 
-def _spells_one_number_in_two_ways(column: "Column") -> bool:
+def _spells_one_number_in_two_ways(column: Column) -> bool:
     is_number = ~np.isnan(column.numbers)
     return len(np.unique(_labels(column)[is_number])) > len(np.unique(column.numbers[is_number]))
 

@@ -51,13 +51,13 @@ def plot_forecast(forecaster: Forecaster, future: ArrayLike | None = None, truth
     return figure
 
 
-def _draw_held_out(part: "SubFigure", held_out: HeldOut, horizon: int) -> None:
+def _draw_held_out(part: SubFigure, held_out: HeldOut, horizon: int) -> None:
     last = slice(-_HELD_OUT_ROWS, None)
     title = f"Held-out rows, at a horizon of {horizon}"
     _draw(part, title, held_out.predictions[last], held_out.truth[last], held_out.linear_predictions[last])
 
 
-def _draw(part: "SubFigure", title: str, predictions: Array, truth: Array | None, linear: Array | None = None) -> None:
+def _draw(part: SubFigure, title: str, predictions: Array, truth: Array | None, linear: Array | None = None) -> None:
     part.suptitle(title, fontsize="medium")
     if predictions.shape[1] > _MOST_LINES:
         _draw_pictures(part, predictions, truth)
@@ -73,7 +73,7 @@ def _draw(part: "SubFigure", title: str, predictions: Array, truth: Array | None
     panels[-1].set_xlabel("step")
 
 
-def _draw_pictures(part: "SubFigure", predictions: Array, truth: Array | None) -> None:
+def _draw_pictures(part: SubFigure, predictions: Array, truth: Array | None) -> None:
     pictures = {"forecaster": predictions}
     if truth is not None:
         pictures = {"truth": truth, **pictures, "difference": predictions[: len(truth)] - truth}

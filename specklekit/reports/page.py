@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Table = Sequence[Sequence[str]]
 
 
-def ladder_table(results: "Sequence[TextResult]") -> Table:
+def ladder_table(results: Sequence[TextResult]) -> Table:
     rows = [(name, rung["val_bpc"], rung["test_bpc"]) for name, rung in results[0].ladder.items()]
     for result in results:
         name = "speckle: L={window}, F={features}, depth {depth}, {readout}".format(**result.config)
@@ -29,7 +29,7 @@ class Section:
 
     title: str
     text: str
-    figure: "Figure | None" = None
+    figure: Figure | None = None
     table: Table = ()
     caption: str = ""
     """What the figure shows, and how to read it."""

@@ -91,7 +91,7 @@ def plot_plan(plan: Plan) -> "Figure":
     return figure
 
 
-def _draw_margins(axes: "Axes", plan: Plan) -> None:
+def _draw_margins(axes: Axes, plan: Plan) -> None:
     curves = (
         ("rank gate", BLUE, {point.iris_m * 1e3: point.result.gate for point in plan.irises}),
         ("matrix", ORANGE, {point.iris_m * 1e3: point.result.matrix for point in plan.irises}),

@@ -30,20 +30,20 @@ _WIDE_RANGE = 15  # from the least x to the greatest, beyond which the axis is l
 _LEGEND_ROW_IN = 0.2
 
 
-def new_figure(width: float = 7.5, height: float = 3.8) -> "Figure":
+def new_figure(width: float = 7.5, height: float = 3.8) -> Figure:
     """Of this size in inches."""
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), dpi=130, layout="constrained")
 
 
-def add_axes(figure: "Figure", place: int = 111) -> "Axes":
+def add_axes(figure: Figure, place: int = 111) -> Axes:
     axes = figure.add_subplot(place)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def add_legend(figure: "Figure", columns: int = 4) -> None:
+def add_legend(figure: Figure, columns: int = 4) -> None:
     """One legend above all the panels, where it can cover no curve."""
     by_label: dict[str, Artist] = {}
     for axes in figure.axes:
@@ -54,7 +54,7 @@ def add_legend(figure: "Figure", columns: int = 4) -> None:
         figure.legend(by_label.values(), by_label.keys(), ncols=columns, **style)
 
 
-def mark_empty(axes: "Axes") -> None:
+def mark_empty(axes: Axes) -> None:
     """For a panel whose curve could not be measured."""
     axes.text(0.5, 0.5, "not measured", ha="center", color=GREY, transform=axes.transAxes)
     axes.set(xticks=[], yticks=[])
@@ -67,14 +67,14 @@ def require_plot_path(path: Path | None) -> None:
         raise ValueError(f"the plot {path} must be a .png, .pdf or .svg file")
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     """Write a new file, of the kind that its name tells."""
     require_plot_path(path)
     with new_file(path) as draft:
         figure.savefig(draft, format=path.suffix.lower().removeprefix("."))
 
 
-def plot_curves(*panels: tuple[Curves, str, str]) -> "Figure":
+def plot_curves(*panels: tuple[Curves, str, str]) -> Figure:
     """Panels of (curves, x label, y label): means, and bars over the range of the seeds.
 
     A line whose name begins with "study" is dashed, in the colour of the line before it.
@@ -96,7 +96,7 @@ def plot_curves(*panels: tuple[Curves, str, str]) -> "Figure":
     return figure
 
 
-def _draw_curve(axes: "Axes", name: str, curve: dict[Any, list[float]], colour: str, is_reference: bool) -> None:
+def _draw_curve(axes: Axes, name: str, curve: dict[Any, list[float]], colour: str, is_reference: bool) -> None:
     places = [x for x, values in curve.items() if values]
     if not any(isinstance(x, str) for x in places):
         places.sort()
@@ -108,7 +108,7 @@ def _draw_curve(axes: "Axes", name: str, curve: dict[Any, list[float]], colour: 
     axes.errorbar(xs, means, np.abs([below, above]), lw=1.2, color=colour, label=_literal(name), **style)
 
 
-def _set_x_ticks(axes: "Axes", places: list[Any]) -> None:
+def _set_x_ticks(axes: Axes, places: list[Any]) -> None:
     if not places or any(isinstance(x, str) for x in places):
         return
     axes.set_xscale("log" if 0 < _WIDE_RANGE * min(places) < max(places) else "linear")
@@ -121,7 +121,7 @@ def _literal(text: str) -> str:
     return text.replace("$", r"\$")  # or matplotlib would read it as a formula
 
 
-def plot_traces(traces: Mapping[str, ArrayLike], x_label: str, y_label: str, band: float = 0.0) -> "Figure":
+def plot_traces(traces: Mapping[str, ArrayLike], x_label: str, y_label: str, band: float = 0.0) -> Figure:
     """Values against their step. ``band`` shades that far either side of zero."""
     figure = new_figure(height=3.0)
     axes = add_axes(figure)
@@ -133,7 +133,7 @@ def plot_traces(traces: Mapping[str, ArrayLike], x_label: str, y_label: str, ban
     return figure
 
 
-def plot_frames(patterns: Array, frames: Array) -> "Figure":
+def plot_frames(patterns: Array, frames: Array) -> Figure:
     """Each pattern above its frame."""
     figure = new_figure(height=2.9)
     grid = figure.subplots(2, len(frames), squeeze=False)
@@ -149,7 +149,7 @@ def plot_frames(patterns: Array, frames: Array) -> "Figure":
     return figure
 
 
-def plot_ladder(results: "list[TextResult]") -> "Figure":
+def plot_ladder(results: list[TextResult]) -> Figure:
     """Test bits per character of the readouts among the n-grams."""
     bars = [(rung["test_bpc"], name, GREY) for name, rung in results[0].ladder.items()]
     bars += [(result.test_bpc, f"speckle, {result.config['readout']}", BLUE) for result in results]

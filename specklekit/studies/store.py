@@ -26,7 +26,7 @@ _FIRST_WORKER_S = 60
 
 
 @contextmanager
-def open_store(folder: Path, workers: int | None, scheduler: str | None, say: Say) -> Iterator["Store"]:
+def open_store(folder: Path, workers: int | None, scheduler: str | None, say: Say) -> Iterator[Store]:
     """A folder that is new, empty, or holds points already. One run at a time may use it."""
     points = folder / "points"
     if folder.exists() and not points.is_dir() and (folder.is_file() or any(folder.iterdir())):
@@ -105,7 +105,7 @@ class Store:
         with reading(self._path(name), "a finished point (delete it to run it again)"):
             return dict(json.loads(self._path(name).read_text("utf-8"))["result"])
 
-    def _run(self, points: list[Point]) -> Generator[Outcome, None, None]:
+    def _run(self, points: list[Point]) -> Generator[Outcome]:
         has_workers = self.workers != 1 or self.scheduler
         away = []
         for point in points:

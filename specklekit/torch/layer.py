@@ -118,7 +118,7 @@ class OpticalLayer(torch.nn.Module):
             gradient = functools.partial(
                 self._adjoint.gradient, shown.copy(), exposure_s=self.exposure_s, time_s=time_s
             )
-            differentiable = _ThroughAdjoint.apply(x, frames, gradient)  # type: ignore[no-untyped-call]
+            differentiable = _ThroughAdjoint.apply(x, frames, gradient)
         else:
             assert self._tensors is not None
             differentiable = _with_gradient_of(self._tensors(x), frames)
@@ -136,7 +136,7 @@ class OpticalLayer(torch.nn.Module):
     def set_extra_state(self, state: dict[str, float | None]) -> None:
         self.exposure_s = state["exposure_s"]
 
-    def __deepcopy__(self, memo: dict[int, object]) -> "OpticalLayer":
+    def __deepcopy__(self, memo: dict[int, object]) -> OpticalLayer:
         """Copies of a network share the layer: a copy would repeat a simulator's noise, or open a port twice."""
         return self
 

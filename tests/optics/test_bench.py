@@ -62,6 +62,14 @@ def test_an_attribute_that_only_shares_a_name_is_no_capability(name, value):
     assert ours.expose(PATTERNS).shape == (64, 3, 5)
 
 
+def test_a_capability_may_be_annotated_with_names_that_only_a_type_checker_imports():
+    class Annotated(Plain):
+        def describe(self) -> NeverImported:  # noqa: F821
+            return sk.describe(small_bench())
+
+    assert sk.Bench(Annotated(small_bench())).describe().medium == sk.describe(small_bench()).medium
+
+
 def test_an_own_backend_offers_its_exposure_and_its_clock():
     own = OwnBench()
     ours = sk.Bench(own)

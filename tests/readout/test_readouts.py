@@ -50,7 +50,7 @@ def test_ridge_on_more_features_than_weighted_rows_matches_scikit_learn():
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_logistic_matches_scikit_learn(dtype):
-    peer = LogisticRegression(C=1 / (1e-3 * len(X)), tol=1e-10, max_iter=1000).fit(scale(X), Y)
+    peer = LogisticRegression(alpha=1e-3 * len(X), tol=1e-10, max_iter=1000).fit(scale(X), Y)
     ours = sk.LogisticReadout(alpha=1e-3).fit(X.astype(dtype), Y)
     assert ours.converged_
     np.testing.assert_allclose(ours.predict_proba(X), peer.predict_proba(scale(X)), atol=1e-3)
@@ -64,7 +64,7 @@ def test_logistic_on_few_weighted_rows_that_repeat_matches_scikit_learn(dtype, r
     x = (generator.standard_normal((90, rank)) @ generator.standard_normal((rank, 200)) + 30).astype(dtype)
     x[40:60], x[:, 7], weights = x[:20], 5, generator.choice([0, 1, 3, 50], 60)
     scaler = StandardScaler().fit(x[:60].astype(float), sample_weight=weights)
-    peer = LogisticRegression(C=1 / (alpha * weights.sum()), tol=1e-12, solver="newton-cg", max_iter=1000)
+    peer = LogisticRegression(alpha=alpha * weights.sum(), tol=1e-12, solver="newton-cg", max_iter=1000)
     wanted = peer.fit(scaler.transform(x[:60].astype(float)), Y[:60], weights).predict_proba(scaler.transform(x))
     ours = sk.LogisticReadout(alpha).fit(x[:60], Y[:60], weights)
     found, least = (

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from specklekit.checks.record import Check
 
 
-def command_for(check: "Check[Any]") -> Any:
+def command_for(check: Check[Any]) -> Any:
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
     @app.command(check.name.lower(), help=check.title)

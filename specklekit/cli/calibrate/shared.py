@@ -17,12 +17,12 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="Store the c
 Plot = Annotated[Path | None, typer.Option(help="Draw the result to a .png, .pdf or .svg file.")]
 
 
-def remarks(report: "Report") -> list[str]:
+def remarks(report: Report) -> list[str]:
     """The lines under a result's table."""
     return [*(f"Note - {note}" for note in report.notes), *(f"Likely cause - {cause}" for cause in report.causes)]
 
 
-def finish(outcome: "Outcome", as_json: bool, extra: Mapping[str, float] | None = None) -> NoReturn:
+def finish(outcome: Outcome, as_json: bool, extra: Mapping[str, float] | None = None) -> NoReturn:
     """Print the result with any ``extra`` figures, and exit with its verdict."""
     view = outcome.view
     extra = dict(extra or {})

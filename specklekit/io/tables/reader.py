@@ -117,7 +117,7 @@ class _Body:
             cells = cells.loc[self._check_rows()]
         return cells.iloc[:, : self.width]
 
-    def spelling(self, column: int) -> "pd.Series[str]":
+    def spelling(self, column: int) -> pd.Series[str]:
         """A column as it was written, empty rows too."""
         return self._read_csv(as_text=column)[column]
 

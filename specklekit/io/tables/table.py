@@ -52,7 +52,7 @@ class Table:
         names: list[str] | None,
         cells: pd.DataFrame,
         decimal: str | None,
-        spelling: Callable[[int], "pd.Series[str]"],
+        spelling: Callable[[int], pd.Series[str]],
     ) -> None:
         self.source = source
         self.names = names
@@ -120,7 +120,7 @@ class Table:
         numbers = None if words else self._only_numbers(places)
         if numbers is None:
             as_words = [None if words is None else position in words for position in range(len(places))]
-            frame = pd.DataFrame(dict(enumerate(map(self._input, places, as_words))))
+            frame = pd.DataFrame(dict(enumerate(map(self._input, places, as_words, strict=True))))
         else:
             frame = pd.DataFrame(numbers, copy=False)
         return frame.set_axis([self.names[place] for place in places], axis=1) if self.names else frame
@@ -132,7 +132,7 @@ class Table:
         numbers = self._cells.iloc[:, list(places)].to_numpy(float)
         return numbers if np.isfinite(numbers).all() else None
 
-    def _input(self, place: int, as_words: bool | None) -> "Array | pd.Series[str]":
+    def _input(self, place: int, as_words: bool | None) -> Array | pd.Series[str]:
         numbers = None if as_words else self.plain_numbers(place)
         if numbers is not None:
             return numbers

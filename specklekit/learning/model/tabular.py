@@ -125,7 +125,7 @@ def _numbers(column: Array) -> Array | None:
 
     try:
         return np.where(pd.isna(column), np.nan, column.astype(object)).astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 
@@ -185,7 +185,7 @@ class InputRange:
         ends = np.array([(part.min(axis=0), part.max(axis=0)) for part in parts], float)
         return cls(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0))
 
-    def widest(self) -> "InputRange":
+    def widest(self) -> InputRange:
         """With the range of all the inputs for each."""
         return InputRange(np.full_like(self.low, self.low.min()), np.full_like(self.high, self.high.max()))
 

@@ -136,7 +136,7 @@ class TextTask:
     def _texts(self) -> list[Array]:
         return [self._symbols[start:stop] for start, stop in self.spans.values()]
 
-    def with_window(self, window: int) -> "TextTask":
+    def with_window(self, window: int) -> TextTask:
         """The same slices, seen through another window."""
         if window == self.window:
             return self

@@ -46,7 +46,7 @@ class Figure(NamedTuple):
     most: float
 
     @classmethod
-    def near(cls, name: str, value: float | None, truth: float, share: float = 0, amount: float = 0) -> "Figure":
+    def near(cls, name: str, value: float | None, truth: float, share: float = 0, amount: float = 0) -> Figure:
         tolerance = share * truth + amount
         return cls(name, value, truth - tolerance, truth + tolerance)
 
