@@ -81,7 +81,8 @@ class Witness:
             power = _power_of_repeats(before, now)
             medium = _medium_of_repeats(before * power.value, *np.split(now, 2))
         else:
-            fields_before, fields_now = self._fields(), later._fields()
+            fields_before = self._fields()
+            fields_now = later._fields()
             power = _power_by_energy(fields_before, before, fields_now, now)
             medium = _medium_by_overlaps(fields_before, before, fields_now, now)
         return Likeness(*medium, *power)
@@ -152,7 +153,8 @@ def _power_by_energy(fields_before: Array, before: Array, fields_now: Array, now
         energy = np.square(np.abs(fields), dtype=float).mean(axis=1)
         return np.stack([energy, np.ones(len(energy))], axis=1)
 
-    totals_before, totals_now = before.mean(axis=1), now.mean(axis=1)
+    totals_before = before.mean(axis=1)
+    totals_now = now.mean(axis=1)
     if min(len(before), len(now)) < 4:
         return _UNKNOWN
     fit = np.linalg.pinv(design(fields_before), rcond=1e-6)

@@ -185,7 +185,8 @@ def _with_linearity(report: CameraReport, found: Linearity | None) -> CameraRepo
 
 
 def _is_clipped_at_zero(darkness: Darkness) -> bool:
-    black, variance = darkness.black.value, darkness.variance.value
+    black = darkness.black.value
+    variance = darkness.variance.value
     return darkness.is_measured and variance > RESOLVED and black < 2 * math.sqrt(variance)
 
 

@@ -70,7 +70,8 @@ def _tally(shots: Shots, pairs: Array) -> _Tallies:
 
 def _erratic(tallies: _Tallies, pairs: int, *, rounded: bool) -> Array:
     """Far noisier than the pixels that are about as bright."""
-    noise, level = tallies.noise, tallies.level
+    noise = tallies.noise
+    level = tallies.level
     groups = np.array_split(np.argsort(level), np.clip(len(level) // _GROUP_PIXELS, 1, _BRIGHTNESS_GROUPS))
     group_levels = np.array([np.median(level[group]) for group in groups])
     group_noises = np.array([np.median(noise[group]) for group in groups])

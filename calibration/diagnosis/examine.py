@@ -116,7 +116,8 @@ def _test_for_gross_bend(sample: Sample, found: _Findings) -> None:
 
 
 def _too_many_bad_frames(sample: Sample) -> Verdict:
-    count, frames = int(sample.bad_frames.sum()), len(sample.bad_frames)
+    count = int(sample.bad_frames.sum())
+    frames = len(sample.bad_frames)
     if count <= max(_FEW_BAD_FRAMES, _FEW_BAD_SHARE * frames):
         return Verdict(count)
     evidence = f"{count} of {frames} frames are black, torn or repeated"

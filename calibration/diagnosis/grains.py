@@ -22,7 +22,8 @@ def measure_grains(first: Array, second: Array, envelope: Array) -> Grains:
 
     Static light and each frame's overall brightness would tie all the pixels together, so both are taken out.
     """
-    first, second = _speckle_alone(first, envelope), _speckle_alone(second, envelope)
+    first = _speckle_alone(first, envelope)
+    second = _speckle_alone(second, envelope)
     variance = float(np.mean(first * second))
     noise = float(np.mean((first - second) ** 2)) / 2
     if variance <= 10 * noise / np.sqrt(first.size) + TINY:

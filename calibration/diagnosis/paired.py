@@ -74,8 +74,10 @@ def _ghost_in_repeats(sample: Sample) -> float | None:
 
     Drift ties them to their neighbours too, but as much to those after them, so that part is taken off.
     """
-    shots, pairs = sample.shots, sample.far_pairs
-    before, after = shots.neighbour(pairs, -1), shots.neighbour(pairs, 1)
+    shots = sample.shots
+    pairs = sample.far_pairs
+    before = shots.neighbour(pairs, -1)
+    after = shots.neighbour(pairs, 1)
     neighbours = np.column_stack([before, after])
     useful = (neighbours >= 0).all(axis=1) & sample.usable[neighbours].all(axis=1)
     useful &= (shots.shown[before[:, 0]] != shots.shown[before[:, 1]]) & (np.diff(pairs, axis=1)[:, 0] > 2)

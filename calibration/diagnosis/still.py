@@ -58,7 +58,8 @@ def settled_noise(sample: Sample) -> SettledNoise | None:
         return None
     stacked = np.concatenate(deviations)
     eigenvalues = np.linalg.eigvalsh(stacked @ stacked.T / stacked.shape[1])[-freedom:]
-    total, white = float(eigenvalues.mean()), float(np.median(eigenvalues))
+    total = float(eigenvalues.mean())
+    white = float(np.median(eigenvalues))
     if sample.independent < 2 * freedom:  # then some eigenvalues are small whatever the noise
         return SettledNoise(total, 0.0, total)
     aspect = freedom / sample.independent
@@ -73,7 +74,8 @@ def settled_noise(sample: Sample) -> SettledNoise | None:
 def bands(sample: Sample) -> Verdict:
     """A rolling shutter turns flicker into bands: repeats differ by a factor that changes from row to row."""
     differences = sample.compare(sample.model_pairs[:64])
-    rest, mean = differences.rest.astype(float), differences.mean.astype(float)
+    rest = differences.rest.astype(float)
+    mean = differences.mean.astype(float)
     depth = 0.0
     rows_and_columns = np.divmod(sample.pixels, sample.bad_pixels.shape[1])  # the camera may lie on its side
     for lines, grain in zip(rows_and_columns, reversed(sample.grains.stride), strict=True):

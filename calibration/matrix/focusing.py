@@ -75,7 +75,8 @@ def focusing_pattern(rows: Array, static: Array, shares: Array, modulation: Modu
     starts = pull * np.exp(1j * (np.angle(static) + offsets_rad[: 1 if continuous_single else None]))
     patterns, reached = attempt(starts)
     first = int(merit(reached).argmax())
-    best, best_merit = patterns[first], merit(reached[first])
+    best = patterns[first]
+    best_merit = merit(reached[first])
 
     latest = reached[first]
     for _ in range(_BALANCING_STEPS if len(rows) > 1 else 0):
@@ -84,7 +85,8 @@ def focusing_pattern(rows: Array, static: Array, shares: Array, modulation: Modu
         pull /= pull.max()
         (pattern,), (latest,) = attempt((pull * np.exp(1j * np.angle(latest)))[None])
         if merit(latest) > best_merit:
-            best, best_merit = pattern, merit(latest)
+            best = pattern
+            best_merit = merit(latest)
     return np.asarray(best)
 
 

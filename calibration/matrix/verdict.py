@@ -131,10 +131,12 @@ def _several_modes(seen: Evidence, diagnosis: Diagnosis, most: float = _MOST_MOD
     if seen.modes is None or seen.modes <= most:
         return ()
     evidence = f"about {seen.modes:.1f} speckle patterns add in intensity, and one matrix cannot predict them"
-    name, remedy = causes.SEVERAL_MODES, "put a polariser before the camera, and use a narrow-line laser"
+    name = causes.SEVERAL_MODES
+    remedy = "put a polariser before the camera, and use a narrow-line laser"
     least, most = _NEIGHBOURS_OF_SMALL_GRAINS
     if least < _neighbour_correlation(seen) < most:
-        name, remedy = causes.SMALL_GRAINS, "close the iris, or move the camera back, until a grain covers three pixels"
+        name = causes.SMALL_GRAINS
+        remedy = "close the iris, or move the camera back, until a grain covers three pixels"
     if seen.trial.limit is None and diagnosis.nonlinearity is None:
         remedy += ". A camera with a gamma curve looks the same in a recording without repeats"
     return diagnosis.explain(causes.INCOHERENT) or (cause(name, evidence, remedy),)

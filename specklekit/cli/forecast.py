@@ -67,12 +67,15 @@ def forecast(
         raise ValueError("give --steps" if truth or plot else "give --steps, or -o for a prediction from each row")
 
     form = layout(separator, decimal, skip_rows, header)
-    rows, driven = (
-        read_driven(series, target, form, drop or ()) if target else (read_series(series, form, drop or ()), None)
-    )
+    dropped = drop or ()
+    if target:
+        rows, driven = read_driven(series, target, form, dropped)
+    else:
+        rows = read_series(series, form, dropped)
+        driven = None
     if steps is not None:
         require_loop(steps, rows[0].size, 1 if horizon is None else horizon, target is not None)
-    followed = read_series(truth, form, drop or ()) if truth else None
+    followed = read_series(truth, form, dropped) if truth else None
     if followed is not None and followed[0].size != rows[0].size:
         raise ValueError(f"{truth} has {followed[0].size} variables, and {series} has {rows[0].size}")
 

@@ -91,7 +91,8 @@ def text(
             held: dict[str, Any] = settings | ({"depth": 1} if record else {})
             found = tune_text(task, backend, features, readout.value, seed or 0, say, window=window, **held)
             task = task.with_window(found.window)
-            settings, trials = found.settings, found.trials
+            settings = found.settings
+            trials = found.trials
         if trained:
             result = _train(task, backend, parameters, steps, seed or 0)
         else:

@@ -74,7 +74,8 @@ class StackFeatures:
         )
 
     def _witness(self) -> Witness | None:
-        bench, first = self._optics.bench, self.stages[0]
+        bench = self._optics.bench
+        first = self.stages[0]
         if bench is None:
             return None
         if bench.recording:
@@ -94,7 +95,8 @@ class ReservoirFeatures:
         self._unscored = order - 2
 
     def blocks(self, part: int) -> Blocks:
-        inputs, following = self._texts[part][:-1], self._texts[part][1:]
+        inputs = self._texts[part][:-1]
+        following = self._texts[part][1:]
         one_hot = np.eye(ALPHABET, dtype=np.float32)
         self._reservoir.reset()
         self._reservoir.run(inputs[: self._unscored])

@@ -75,7 +75,8 @@ class PairTabledStack(Stack):
 def _add_terms(start: int, stop: int, terms: Array, table: Floats, out: Floats) -> None:
     field = np.empty(2 * _TILE, np.float32)
     for tile in range(start, stop):
-        rows, left = table[tile], tile * _TILE
+        rows = table[tile]
+        left = tile * _TILE
         for row in range(len(terms)):
             field[:] = 0
             for term in terms[row]:
