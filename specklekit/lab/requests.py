@@ -1,4 +1,4 @@
-"""How the tabs' thread asks the driving thread for a change."""
+"""How the tabs' threads ask the driving thread for a change."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +26,7 @@ from specklekit.lab.widgets import on_value
 
 _POLL_MS = 20
 _STOP_POLL_S = 0.1
+_LONGEST_STOP_S = 10
 _OWN_NAMES = "127.0.0.1", "localhost"
 # The last frame and its figures must not stay up as if they were live.
 _ON_LOSING_THE_SERVER = """
@@ -59,17 +61,22 @@ def serve(bench: LiveBench, port: int, ready: Callable[[str], object], stop: thr
         site = _OwnOriginOnly({"/": page}, extra_websocket_origins=hosts)
         http = HTTPServer(site)
         http.add_sockets(sockets)
-        BaseServer(IOLoop.current(), site, http).start()
+        server = BaseServer(IOLoop.current(), site, http)
+        server.start()
         ready(f"http://{hosts[0]}/")
         while not stop.is_set():
             await asyncio.sleep(_STOP_POLL_S)
-        http.stop()
+        for library in ("bokeh", "tornado", "asyncio"):  # they log a traceback for each tab that is cut off
+            logging.getLogger(library).setLevel(logging.CRITICAL)
+        await server.stop_async()
 
-    threading.Thread(target=lambda: asyncio.run(listen()), daemon=True).start()
+    listener = threading.Thread(target=lambda: asyncio.run(listen()), daemon=True)
+    listener.start()
     try:
         bench.run(stop)
     finally:
         stop.set()
+        listener.join(_LONGEST_STOP_S)  # Bokeh's callbacks need worker threads, which an exiting Python refuses
 
 
 def _build_page(bench: LiveBench, document: Any) -> None:
