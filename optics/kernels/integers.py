@@ -37,7 +37,7 @@ _ROUNDING_NS = 2  # for one input
 
 
 def usual_precision(inputs: int) -> Precision:
-    """With few inputs, squaring takes the time, and rounding the weights would gain nothing."""
+    """With few real inputs, rounding them to words would cost what the integer product gains."""
     return "8-bit" if inputs >= 128 else "float32"
 
 

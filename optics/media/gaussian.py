@@ -38,7 +38,9 @@ class GaussianSettings(DriftKeys, MediumSettings):
                 'medium.precision = "8-bit" cannot go with grain_px, decorrelation_s, slm.beam_radius or '
                 "slm.zero_order: leave it out"
             )
-        usual = usual_precision(layout.segments) if fits else "float32"
+        # Bits go through the grid exactly, and twice as quickly even if they are few.
+        quickest = "8-bit" if coupling.modulation == "binary" else usual_precision(layout.segments)
+        usual = quickest if fits else "float32"
         return self.model_copy(update={"precision": self.precision or usual})
 
     def adopting(self, stored: Mapping[str, Any], coupling: Coupling) -> Self:

@@ -15,6 +15,7 @@ QUIET = {"bit_depth": 16, "full_well_e": 1e12, "read_noise_e": 0, "black_level":
 BLINDING = {"flux_e_per_s": 1e12}  # with QUIET, shot noise is far below a count
 ONE_HOT = np.eye(54).reshape(54, 6, 9)
 LIT = np.ones((1, 6, 9))
+UNROUNDED = {"precision": "float32"}  # the medium that a bench keeps when a flaw takes it off the grid
 PHASE = {"modulation": "phase"}
 
 
@@ -75,9 +76,9 @@ def test_point_sampling_gives_the_first_release_its_medium(changes, identity, to
     assert backend.acquire(random_patterns(100)).sum() == total
 
 
-@pytest.mark.parametrize("model", ["gaussian", "screens"])
-def test_the_beam_weights_each_segment(model):
-    even, uneven = (bench(slm={"beam_radius": r}, medium={"model": model}, camera=IDEAL) for r in (None, 0.8))
+@pytest.mark.parametrize("medium", [UNROUNDED, {"model": "screens"}])
+def test_the_beam_weights_each_segment(medium):
+    even, uneven = (bench(slm={"beam_radius": r}, medium=medium, camera=IDEAL) for r in (None, 0.8))
     assert_same_light(uneven.acquire(ONE_HOT), even.acquire(ONE_HOT) * gaussian((6, 9), 0.8).reshape(54, 1, 1))
 
 
@@ -124,7 +125,7 @@ def test_the_zero_order_adds_to_every_segment(slm, model):
 
 @pytest.mark.parametrize(
     ("slm", "medium", "pattern"),
-    [({}, {}, 1), ({}, {"model": "screens"}, 1), ({}, {"decorrelation_s": 1e9}, 1), (PHASE, {}, 0)],
+    [({}, UNROUNDED, 1), ({}, {"model": "screens"}, 1), ({}, {"decorrelation_s": 1e9}, 1), (PHASE, {}, 0)],
 )
 def test_a_vibrating_zero_order_makes_fringes_of_its_phase(slm, medium, pattern):
     """With every segment alike, the whole frame is scaled by |√(1 - z) + √z exp(iθ)|², which gives |θ| away."""

@@ -60,7 +60,7 @@ def test_crosstalk_mixes_in_the_four_neighbours():
     one[0, 2, 4] = 1
     blurred = 0.8 * one
     blurred[0, [1, 3, 2, 2], [4, 4, 3, 5]] = 0.05
-    wanted = bench(slm={"modulation": "amplitude"}, camera=WIDE).acquire(blurred)
+    wanted = bench(slm={"modulation": "amplitude"}, medium={"precision": "8-bit"}, camera=WIDE).acquire(blurred)
     np.testing.assert_allclose(bench(slm={"crosstalk": 0.2}, camera=WIDE).acquire(one), wanted, rtol=1e-3, atol=1e-5)
 
 
@@ -185,8 +185,9 @@ TINY = {"driver": "ideal", "shape": [12, 12]}
 @pytest.mark.parametrize(
     ("slm", "medium", "precision"),
     [
-        ({}, {}, "float32"),
-        ({}, {"precision": "8-Bit"}, "8-bit"),
+        ({}, {}, "8-bit"),
+        ({"modulation": "amplitude"}, {}, "float32"),
+        ({"modulation": "amplitude"}, {"precision": "8-Bit"}, "8-bit"),
         (LARGE_SLM, {}, "8-bit"),
         (LARGE_SLM | {"contrast": 20}, {"reference": 9, "polarisation": 0.5}, "8-bit"),
         (LARGE_SLM | {"modulation": "phase"}, {}, "8-bit"),
