@@ -237,9 +237,11 @@ def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light:
     own = np.sqrt((light - background - static.imag**2).clip(0)) - static.real  # solves |own + static|² = light
 
     row_powers = power(matrix.matrix).sum(axis=1).reshape(matrix.frame_shape)
-    halo = find_halo(row_powers[None], row_powers > 0).profile
-    levelled = row_powers / halo
-    usual = np.array([halo.flat[number] * _usual_light(levelled, number) for number in targets.numbers])
+    halo = find_halo(row_powers[None], row_powers > 0)
+    if halo.lit.flat[targets.numbers].all():  # rows in the dark are mostly noise, and would bend the halo's law
+        halo = find_halo(row_powers[None], halo.lit)
+    levelled = row_powers / halo.profile
+    usual = np.array([halo.profile.flat[number] * _usual_light(levelled, number) for number in targets.numbers])
     if matrix.modulation != "phase":
         return np.asarray(own**2 / (usual * max(float(pattern.mean()), 1 / pattern.size)))
     # A phase SLM is never dark, so light that does not interfere cannot be told from its own, and counts as such.

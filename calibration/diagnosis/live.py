@@ -97,8 +97,9 @@ def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, 
     if ceiling != sample.ceiling:
         notes = (*(note for note in notes if note != ceiling_note(sample.ceiling)), ceiling_note(ceiling))
     linearity_unknown = diagnosis.nonlinearity is None and bool(diagnosis.among(LAG, DRIFT, UNSTEADY))
+    may_hide_a_gamma = linearity_unknown and not diagnosis.among(LAG)  # which lifts even a dark frame
     black = None
-    if not diagnosis.among(NOT_LINEAR, EXPOSURE):
+    if not (may_hide_a_gamma or diagnosis.among(NOT_LINEAR, EXPOSURE)):
         black = black_level(bench, sample, exposure_s, only_if_dark=linearity_unknown)
     if black is None:
         notes += ("the black level could not be extrapolated: to measure it, block the beam",)

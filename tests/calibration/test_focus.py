@@ -127,3 +127,13 @@ def test_a_stored_focus_comes_back_whole(tmp_path):
     report = sk.measure_focus(backend, sk.measure_matrix(backend), THREE)
     sk.save_calibration(report, tmp_path / "focus.h5", backend)
     assert sk.load_calibration(tmp_path / "focus.h5").summary() == report.summary()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tight_halo_does_not_change_the_enhancement(seed):
+    def enhancement(**medium):
+        content = {"seed": seed, "slm": PHASE | {"shape": [4, 4]}, "medium": medium, "camera": {"shape": [16, 32]}}
+        backend = sk.open_backend(content)
+        return sk.measure_focus(backend, sk.measure_matrix(backend)).enhancement
+
+    assert enhancement(halo_radius=0.5) == pytest.approx(enhancement(), rel=0.15)
