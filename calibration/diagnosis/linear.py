@@ -22,6 +22,8 @@ _FRAMES_IN_A_SUM = 8
 _FEWEST_SUMS = 4
 _FEWEST_CURVE_SUMS = 20
 _CUT_NOISE = 0.1  # of the noise power: what a camera repeats if it cuts its noise off at zero counts
+_BLINDING_FLICKER = 0.01  # rms: from here on it can hide a bend that matters
+_MOST_DIRECTIONS = 0.5  # of the pixels: with more, too little is left beyond the true frames
 _NULL = 1e-10  # of the largest eigenvalue
 _GAIN_FOLLOWS = -0.05  # the change of gain for a change of the frame before, both relative
 _COMPRESSED = -0.05
@@ -56,16 +58,35 @@ def model_error(sample: Sample) -> float | None:
     weights = null_vectors((1 + (ones @ ones.T).astype(float)) ** 2)
     if len(weights) < _FEWEST_SUMS:
         return None
-    first, second = weights @ sample.model_frames
+    sums = weights @ sample.model_frames
+    depth = flicker_depth(sample.compare(sample.model_pairs))
+    of_flicker = depth**2 * float(np.mean(sample.model_frames**2))
+    power = _repeatable_power(sums, least_error=of_flicker / math.sqrt(len(weights)))  # so few may agree by luck
+    if power or depth < _BLINDING_FLICKER:
+        return power
+    return _repeatable_power(_beyond_flicker(sums, weights, sample.model_frames), least_error=0)
+
+
+def _repeatable_power(sums: Array, least_error: float) -> float:
+    """Of the sums of two exposures, (2, sums, pixels). It is zero unless it stands out from chance."""
+    first, second = sums
     power = float(np.mean(first * second))
 
     # Flicker and drift leave products by chance. Those between different sums of the difference show how large.
     unrepeated = (first - second) / math.sqrt(2)
     products = unrepeated @ unrepeated.T / unrepeated.shape[1]
-    error = math.sqrt(float(np.mean(products[np.triu_indices(len(weights), 1)] ** 2)) / len(weights))
-    of_flicker = flicker_depth(sample.compare(sample.model_pairs)) ** 2 * float(np.mean(sample.model_frames**2))
-    error = max(error, of_flicker / math.sqrt(len(weights)))  # so few sums may also agree by luck
-    return power if power > SIGNIFICANT * error else 0.0
+    error = math.sqrt(float(np.mean(products[np.triu_indices(len(first), 1)] ** 2)) / len(first))
+    return power if power > SIGNIFICANT * max(error, least_error) else 0.0
+
+
+def _beyond_flicker(sums: Array, weights: Array, frames: Array) -> Array:
+    """Flicker adds only multiples of the true frames to a sum. A bend also adds what no mixture of them holds."""
+    mean = frames.mean(axis=0, dtype=float)
+    quadratic = mean - weights.T @ (weights @ mean)
+    directions = np.linalg.svd(quadratic, full_matrices=False)[2][: len(mean) - len(weights)]
+    if len(directions) > _MOST_DIRECTIONS * mean.shape[1]:
+        return np.zeros_like(sums)
+    return np.asarray(sums - (sums @ directions.T) @ directions)
 
 
 def linear(sample: Sample, error: float | None, curve: Curve | None) -> Verdict:

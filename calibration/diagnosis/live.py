@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from calibration.causes import DRIFT, EXPOSURE, LAG, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, UNSTEADY
+from calibration.causes import DRIFT, EXPOSURE, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, UNSTEADY
 from calibration.diagnosis.examine import ceiling_note, examine
 from calibration.diagnosis.exposure import black_level, exposure_applied, overexposed_ceiling
 from calibration.diagnosis.probe import TILES, probe_patterns
@@ -96,8 +96,8 @@ def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, 
     ceiling = overexposed_ceiling(bench, sample, exposure_s)
     if ceiling != sample.ceiling:
         notes = (*(note for note in notes if note != ceiling_note(sample.ceiling)), ceiling_note(ceiling))
-    linearity_unknown = diagnosis.nonlinearity is None and bool(diagnosis.among(LAG, DRIFT, UNSTEADY))
-    may_hide_a_gamma = linearity_unknown and not diagnosis.among(LAG)  # which lifts even a dark frame
+    linearity_unknown = diagnosis.nonlinearity is None and not diagnosis.passed
+    may_hide_a_gamma = linearity_unknown and diagnosis.among(DRIFT, UNSTEADY)  # which lifts even a dark frame
     black = None
     if not (may_hide_a_gamma or diagnosis.among(NOT_LINEAR, EXPOSURE)):
         black = black_level(bench, sample, exposure_s, only_if_dark=linearity_unknown)

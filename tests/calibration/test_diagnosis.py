@@ -102,6 +102,13 @@ def test_the_black_level_is_found_though_the_camera_hides_its_shortest_exposure(
     assert diagnosis.black_level == pytest.approx(20, abs=2)
 
 
+@both_slms
+@pytest.mark.parametrize("flicker", [0.02, 0.06, 0.2])
+def test_flicker_neither_hides_a_gamma_nor_fakes_one(flicker, modulation):
+    assert "not linear" in names(diagnose(flawed(modulation, flicker=flicker, gamma=0.8)).causes)
+    assert "not linear" not in names(diagnose(flawed(modulation, flicker=flicker)).explain())
+
+
 class SlowPanel(AdjustableBench):
     """It takes a new pattern only every so many frames."""
 
