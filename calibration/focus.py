@@ -24,6 +24,8 @@ from optics.rows import Array
 _FRAMES = 16  # of the focus, and of random patterns in each of two passes
 _AROUND = 4  # pixels each way, over which the mean light is taken
 _DARK = 0.1  # of the nearest pixels' light: dimmer rows are mostly noise
+_NO_STATIC = 0.02  # static light over the SLM's, in the median pixel
+_FALSE_STATIC = 0.2  # ten times that, which one speckle grain in a thousand would reach
 _FEWEST_FOR_HALO = 15  # pixels, for six parameters
 _CLEAR_HALO = 0.5  # of the neighbours' variance. A fit to chance explains less, and would only add noise
 _FILLS = 0.6, 0.2, 0.05  # of the range of counts, for the brightest focus. A noisy row promises less than it gives
@@ -87,7 +89,7 @@ def measure_focus(
     matrix
         From `measure_matrix` or `load_calibration`. If it failed, the focus fails with its causes.
     pixel
-        (row, column), or a list of those. By default the centre.
+        (row, column), or a list of those. By default the centre, or a neighbour if its row was measured badly.
     weights
         For several pixels: how bright each should be, relative to the others. By default all alike.
 
@@ -159,11 +161,18 @@ def _require_fitting(bench: Bench, matrix: MatrixReport) -> None:
 
 
 def _central_pixel(matrix: MatrixReport) -> int:
-    """The centre, or the nearest pixel to it that has a row."""
+    """The centre, or the nearest pixel to it that has a sound row."""
     rows, columns = matrix.frame_shape
     down, across = np.indices(matrix.frame_shape)
     distances = np.hypot(down - rows // 2, across - columns // 2).ravel()
-    return int(np.argmin(distances + (rows + columns) * ~matrix.matrix.any(axis=1)))
+    unsound = ~matrix.matrix.any(axis=1) | _has_false_static(matrix)
+    return int(np.argmin(distances + (rows + columns) * unsound))
+
+
+def _has_false_static(matrix: MatrixReport) -> Array:
+    """Rows with static light on a bench that has none. Their reference was dark by chance, so they are mostly error."""
+    share = power(matrix.reference) / np.maximum(power(matrix.matrix).sum(axis=1), 1e-30)
+    return np.asarray((share > _FALSE_STATIC) & (np.median(share) < _NO_STATIC))
 
 
 def _planned(matrix: MatrixReport, targets: Targets) -> FocusReport:
@@ -233,7 +242,7 @@ def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light:
     """``light`` is what each focus holds, in counts. The static light is no merit of the SLM's, and is taken out."""
     background = matrix.background[targets.numbers]
     own_direction = np.exp(1j * np.angle(matrix.matrix[targets.numbers] @ fields(pattern[None], matrix.modulation)[0]))
-    static = matrix.reference[targets.numbers] / own_direction
+    static = np.where(_has_false_static(matrix), 0, matrix.reference)[targets.numbers] / own_direction
     own = np.sqrt((light - background - static.imag**2).clip(0)) - static.real  # solves |own + static|² = light
 
     row_powers = power(matrix.matrix).sum(axis=1).reshape(matrix.frame_shape)

@@ -137,3 +137,17 @@ def test_a_tight_halo_does_not_change_the_enhancement(seed):
         return sk.measure_focus(backend, sk.measure_matrix(backend)).enhancement
 
     assert enhancement(halo_radius=0.5) == pytest.approx(enhancement(), rel=0.15)
+
+
+def test_a_centre_whose_reference_was_dark_is_passed_over_and_gets_no_false_figure():
+    camera = {"shape": [20, 20], "bit_depth": 10, "full_well_e": 8000, "read_noise_e": 2}
+    content = {"seed": 304470, "slm": PHASE | {"shape": [4, 4]}, "medium": {"flicker": 0.01}, "camera": camera}
+    backend = sk.open_backend(content)
+    matrix = sk.measure_matrix(backend)
+    usual = sk.measure_focus(backend, matrix)
+    assert usual.passed
+    assert usual.pixel != (10, 10)
+
+    centre = sk.measure_focus(backend, matrix, (10, 10))
+    ideal = sk.open_backend(content | {"medium": {}, "camera": {"driver": "ideal", "shape": [20, 20]}})
+    assert centre.enhancement == pytest.approx(ideal.acquire(centre.pattern[None])[0, 10, 10] / 16, rel=0.2)
