@@ -96,6 +96,7 @@ def _build_page(bench: LiveBench, document: Any) -> None:
         bench.viewers -= 1
 
     document.title = "specklekit lab"
+    document.config.reconnect_session = False  # the page asks to be reloaded, and must not send on a half-open socket
     document.add_root(tabs)
     document.on_event(DocumentReady, begin)
     document.js_on_event(ConnectionLost, CustomJS(code=_ON_LOSING_THE_SERVER))
