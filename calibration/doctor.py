@@ -134,6 +134,7 @@ def _model_lines(diagnosis: Diagnosis) -> list[_Line]:
             *(names.INCOHERENT, names.GREY_TABLE, names.NO_MODULATION, names.SEVERAL_MODES, names.SMALL_GRAINS),
         ),
         _assumption(diagnosis, "beam", diagnosis.evenness, "even over the SLM", names.UNEVEN_BEAM, names.LEAKAGE),
+        _assumption(diagnosis, "grains", None, "", names.LARGE_GRAINS),
     ]
     return [line for line in lines if line]
 

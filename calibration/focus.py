@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from calibration import causes
 from calibration.causes import cause
-from calibration.envelope import find_halo
 from calibration.estimate import fields, power
 from calibration.matrix import MatrixReport
 from calibration.matrix.focusing import Targets
 from calibration.matrix.measure import typical_patterns
 from calibration.matrix.unseen import Trial
+from calibration.matrix.usual_light import usual_light
 from calibration.report import NotApplicable, Report
 from calibration.shots import Shots
 from optics.backend import Backend
@@ -22,17 +22,16 @@ from optics.bench import Bench
 from optics.rows import Array
 
 _FRAMES = 16  # of the focus, and of random patterns in each of two passes
-_AROUND = 4  # pixels each way, over which the mean light is taken
-_DARK = 0.1  # of the nearest pixels' light: dimmer rows are mostly noise
 _NO_STATIC = 0.02  # static light over the SLM's, in the median pixel
-_FALSE_STATIC = 0.2  # ten times that, which one speckle grain in a thousand would reach
-_FEWEST_FOR_HALO = 15  # pixels, for six parameters
-_CLEAR_HALO = 0.5  # of the neighbours' variance. A fit to chance explains less, and would only add noise
+_FALSE_STATIC = 10  # times the median, which one speckle grain in a thousand would reach
 _FILLS = 0.6, 0.2, 0.05  # of the range of counts, for the brightest focus. A noisy row promises less than it gives
 _STILL_HOLDS = 0.9  # of the matrix's own prediction, as a share of what the noise allows
 _LEAST_BRIGHTNESS = 0.1  # of the light that the matrix was measured with
 _EXPOSURE_TOLERANCE = 0.1  # within this, the stated ratio of two exposures is better than a measured one
 _CLEAR_SWING = 2  # counts, rms: rounding and noise bend a smaller one
+_ONE_MODE = 0.998  # of the prediction that the noise allows. A second mode with 5 % of the light costs more
+_GROUPS = 8  # of segments, which are lit in turn
+_MOST_ERROR = 0.125  # the standard error with which an enhancement is still right to 30 %
 _LEAST_OF_THEORY = 0.5
 _LEAST_OF_EXPECTED = 0.7
 _EVEN_BEAM = 0.75  # of the enhancement that an even beam would give
@@ -137,18 +136,38 @@ def measure_focus(
     # The light as it would have been at the matrix's own exposure and laser power. A bad frame moves no median.
     light = (np.median(counts, axis=0) - bench.black_level) / _exposure_ratio(short, matrix, usual)
     background = matrix.background[targets.numbers]
-    return _judged(shown, matrix, pattern, targets, (light - background) / brightness + background)
+    light = (light - background) / brightness + background
+    return _judged(shown, matrix, pattern, targets, light, _light_beyond_rows(shots, matrix, usual, brightness))
 
 
-def _judged(shown: FocusReport, matrix: MatrixReport, pattern: Array, targets: Targets, light: Array) -> FocusReport:
-    enhancements = _enhancements(matrix, pattern, targets, light)
-    expected = _enhancements(matrix, pattern, targets, matrix.predict(pattern[None]).ravel()[targets.numbers])
-    return dataclasses.replace(
-        shown,
-        enhancement=float(enhancements.sum()),
-        enhancements=tuple(enhancements.tolist()),
-        causes=_weak_focus(matrix, float(enhancements.sum()), float(expected.sum()), shown.theory),
-    )
+def _judged(
+    shown: FocusReport, matrix: MatrixReport, pattern: Array, targets: Targets, light: Array, beyond_rows: float
+) -> FocusReport:
+    # A phase SLM is never dark, so light that does not interfere cannot be told from its own, and counts as such.
+    background = matrix.background if matrix.modulation == "phase" else 0.0
+    usual, errors = np.transpose(usual_light(matrix.matrix, background, matrix.frame_shape, targets.numbers))
+    usual *= beyond_rows
+    planned_light = matrix.predict(pattern[None]).ravel()[targets.numbers]
+    enhancements = _enhancements(matrix, pattern, targets, light, usual)
+    expected = _enhancements(matrix, pattern, targets, planned_light, usual)
+    shown = shown.with_cause(*_weak_focus(matrix, float(enhancements.sum()), float(expected.sum()), shown.theory))
+    if errors.max() > _MOST_ERROR:
+        return shown.with_note("no enhancement: too few grains lie around the focus to tell the usual light there")
+    return dataclasses.replace(shown, enhancement=float(enhancements.sum()), enhancements=tuple(enhancements.tolist()))
+
+
+def _light_beyond_rows(shots: Shots, matrix: MatrixReport, usual: Trial, brightness: float) -> float:
+    """The segments' light over what the rows hold of it. A fit to half-lit patterns puts a second mode elsewhere."""
+    if matrix.modulation == "phase" or usual.achieved > _ONE_MODE:
+        return 1.0
+    groups = np.arange(shots.segments) % _GROUPS == np.arange(_GROUPS)[:, None]
+    patterns = np.concatenate([groups, np.zeros_like(groups[:1])]).astype(np.uint8)
+    have_rows = matrix.matrix.any(axis=1)
+    passes = shots.light(np.concatenate([patterns] * 3))[:, have_rows].mean(axis=1).reshape(3, -1)
+    predicted = matrix.predict(patterns.reshape(-1, *matrix.input_shape)).reshape(len(patterns), -1)
+    both = np.stack([np.median(passes, axis=0) / brightness, predicted[:, have_rows].mean(axis=1)])
+    measured, expected = (both[:, :-1] - both[:, -1:]).sum(axis=1)
+    return max(1.0, float(measured / expected)) if expected > 0 else 1.0
 
 
 def _require_fitting(bench: Bench, matrix: MatrixReport) -> None:
@@ -172,7 +191,8 @@ def _central_pixel(matrix: MatrixReport) -> int:
 def _has_false_static(matrix: MatrixReport) -> Array:
     """Rows with static light on a bench that has none. Their reference was dark by chance, so they are mostly error."""
     share = power(matrix.reference) / np.maximum(power(matrix.matrix).sum(axis=1), 1e-30)
-    return np.asarray((share > _FALSE_STATIC) & (np.median(share) < _NO_STATIC))
+    usual = float(np.median(share))
+    return np.asarray((share > max(_NO_STATIC, _FALSE_STATIC * usual)) & (usual < _NO_STATIC))
 
 
 def _planned(matrix: MatrixReport, targets: Targets) -> FocusReport:
@@ -196,7 +216,9 @@ def _random_trial(shots: Shots, matrix: MatrixReport) -> Trial:
     light = shots.light(np.concatenate([patterns, patterns])).reshape(2, _FRAMES, -1)
     predicted = matrix.predict(patterns).reshape(_FRAMES, -1)
     have_rows = np.asarray(matrix.matrix.any(axis=1))
-    trial = Trial(light - matrix.background, predicted - matrix.background).of_pixels(have_rows)
+    unclipped = have_rows & (light.max(axis=(0, 1)) < shots.room)
+    trial = Trial(light - matrix.background, predicted - matrix.background)
+    trial = trial.of_pixels(unclipped if unclipped.any() else have_rows)
     return trial.without_patterns(trial.bad_patterns())
 
 
@@ -232,51 +254,22 @@ def _exposure_ratio(short: Shots, matrix: MatrixReport, usual: Trial) -> float:
     if not (short.exposure_s and matrix.exposure_s):
         return 1.0
     stated = (short.bench.describe(short.exposure_s).exposure_s or short.exposure_s) / matrix.exposure_s
-    if stated >= 1 or stated * usual.predicted.std(axis=0).mean() < _CLEAR_SWING:
+    if stated == 1 or stated * usual.predicted.std(axis=0).mean() < _CLEAR_SWING:
         return stated
     measured = _random_trial(short, matrix).slope() / usual.slope()
     return measured if measured > 0 and abs(measured / stated - 1) > _EXPOSURE_TOLERANCE else stated
 
 
-def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light: Array) -> Array:
+def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light: Array, usual: Array) -> Array:
     """``light`` is what each focus holds, in counts. The static light is no merit of the SLM's, and is taken out."""
     background = matrix.background[targets.numbers]
     own_direction = np.exp(1j * np.angle(matrix.matrix[targets.numbers] @ fields(pattern[None], matrix.modulation)[0]))
     static = np.where(_has_false_static(matrix), 0, matrix.reference)[targets.numbers] / own_direction
     own = np.sqrt((light - background - static.imag**2).clip(0)) - static.real  # solves |own + static|² = light
 
-    row_powers = power(matrix.matrix).sum(axis=1).reshape(matrix.frame_shape)
-    halo = find_halo(row_powers[None], row_powers > 0)
-    if halo.lit.flat[targets.numbers].all():  # rows in the dark are mostly noise, and would bend the halo's law
-        halo = find_halo(row_powers[None], halo.lit)
-    levelled = row_powers / halo.profile
-    usual = np.array([halo.profile.flat[number] * _usual_light(levelled, number) for number in targets.numbers])
     if matrix.modulation != "phase":
         return np.asarray(own**2 / (usual * max(float(pattern.mean()), 1 / pattern.size)))
-    # A phase SLM is never dark, so light that does not interfere cannot be told from its own, and counts as such.
-    return np.asarray((own**2 + background) / (usual + background))
-
-
-def _usual_light(row_powers: Array, number: int) -> float:
-    """What a pixel in this place gets from all segments at random phases, as its neighbours' rows tell.
-
-    ``row_powers`` lacks the whole frame's halo. Any clear one that is left is fitted, and read off at the place.
-    """
-    place = np.array(np.unravel_index(number, row_powers.shape))[:, None]
-    offsets = np.indices((2 * _AROUND + 1,) * 2).reshape(2, -1) - _AROUND
-    inside = ((place + offsets >= 0) & (place + offsets < np.array(row_powers.shape)[:, None])).all(axis=0)
-    offsets = offsets[:, inside]
-    powers = row_powers[tuple(place + offsets)]
-
-    nearest = np.abs(offsets).max(axis=0) <= 1
-    lit = powers > _DARK * np.median(powers[nearest & (powers > 0)])
-    down, across = offsets[:, lit]
-    logs = np.log(powers[lit])
-    terms = np.stack([down, across, down**2, down * across, across**2], axis=1)
-    centred = terms - terms.mean(axis=0)
-    halo = terms @ np.linalg.lstsq(centred, logs - logs.mean())[0]
-    is_halo = len(logs) >= _FEWEST_FOR_HALO and halo.var() > _CLEAR_HALO * logs.var()
-    return float(np.exp(np.median(logs - halo if is_halo else logs)))
+    return np.asarray((own**2 + background) / usual)
 
 
 def _weak_focus(matrix: MatrixReport, measured: float, expected: float, theory: float) -> tuple[str, ...]:

@@ -10,6 +10,8 @@ from optics.rows import Array
 
 GAUSSIAN_AREA = math.pi / (4 * math.log(2))
 """A Gaussian grain's area over the square of its full width at half maximum."""
+LEAST_GRAINS = 32
+"""With fewer in a frame, its statistics are mostly chance."""
 UNRELATED = 0.1
 """The correlation below which two pixels count as independent."""
 

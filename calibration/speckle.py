@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from calibration import causes
+from calibration.camera.pixels import offset_pattern
 from calibration.causes import cause
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.frames import pick, repeats
 from calibration.report import LEAST_PIXELS, Report
 from calibration.texture import Texture, texture_of, unlike_speckle
-from optics.backend import Backend, StoredRun
+from optics.backend import Backend, Series, StoredRun
 from optics.bench import Bench
 from optics.ceiling import find_ceiling
 from optics.exposure import LEAD_IN
@@ -27,8 +28,11 @@ _MOST_CLIPPED = 0.01  # of the values. That lowers the contrast by 4 %
 _DISFIGURING = 0.1  # with more of them clipped, speckle no longer looks like speckle
 _MOST_UNEXPLAINED = 0.04  # of the variance may differ between two exposures, on a bench that is not still
 _MOST_NONLINEARITY = 0.03  # as from a gamma of 0.96, which lowers the contrast by 4 %
+_MOST_GAMMA = 0.04  # from 1, likewise
 _LEAST_GRAINS = 20  # in a frame
+_FEWEST_DARKS = 4
 _UNREST = causes.DRIFT, causes.UNSTEADY, causes.LAG, causes.REPEATED_FRAMES
+_HIDE_A_GAMMA = causes.INCOHERENT, causes.GREY_TABLE, causes.NO_MODULATION, causes.UNEVEN_BEAM
 _LOW_CONTRAST = causes.INCOHERENT, causes.SMALL_GRAINS, causes.SEVERAL_MODES, causes.LEAKAGE
 
 
@@ -106,7 +110,7 @@ def measure_speckle(backend: Backend, *, diagnosis: Diagnosis | None = None) -> 
     count = max(2, min(_MOST_PATTERNS, _VALUES // math.prod(bench.frame_shape)))
     frames = _recorded(bench.recording, count) if bench.recording else _exposed_twice(bench, count, diagnosis)
     black_level = bench.black_level if diagnosis.black_level is None else diagnosis.black_level
-    return _judge(frames, black_level, diagnosis.ceiling, None, diagnosis)
+    return _judge(frames, black_level, diagnosis.ceiling, None, diagnosis, _offsets(bench, black_level))
 
 
 def analyse_speckle(
@@ -183,8 +187,22 @@ def _exposed_twice(bench: Bench, count: int, diagnosis: Diagnosis) -> Array:
     return frames.reshape(count, showings, *bench.frame_shape)[:, -2:]
 
 
+def _offsets(bench: Bench, black_level: float) -> Array | float:
+    """The pixels' own black levels, which would pass for speckle where the light is dim."""
+    if not bench.adjustable:
+        return 0.0
+    count = max(_FEWEST_DARKS, min(_MOST_PATTERNS, _VALUES // math.prod(bench.frame_shape)))
+    blank = np.zeros((LEAD_IN + count, *bench.input_shape), np.uint8)
+    return offset_pattern(bench.expose(blank, bench.exposure_range_s[0], series=Series.PROBE)[LEAD_IN:], black_level)
+
+
 def _judge(
-    frames: Array, black_level: float, saturation: float | None, gain: float | None, diagnosis: Diagnosis | None
+    frames: Array,
+    black_level: float,
+    saturation: float | None,
+    gain: float | None,
+    diagnosis: Diagnosis | None,
+    offsets: Array | float = 0.0,
 ) -> SpeckleReport:
     """``frames`` is (n, 1 or 2 exposures, rows, columns)."""
     is_paired = frames.shape[1] == 2
@@ -192,15 +210,15 @@ def _judge(
     if report.pixels < LEAST_PIXELS:
         evidence = f"{report.pixels} cannot show the statistics of speckle, which need {LEAST_PIXELS}"
         return report.with_cause(cause(causes.TOO_FEW_PIXELS, evidence, "read a larger region"))
-    if diagnosis and (diagnosis.among(causes.NOT_LINEAR) or (diagnosis.nonlinearity or 0) > _MOST_NONLINEARITY):
-        report = report.with_cause(*diagnosis.explain(causes.NOT_LINEAR))
     if diagnosis and diagnosis.nonlinearity is None:  # these flaws kept it from testing that, and they matter here
         report = report.with_cause(*diagnosis.among(*_UNREST))
+    if diagnosis and _bend_matters(diagnosis):
+        report = report.with_cause(*diagnosis.explain(causes.NOT_LINEAR))
     if not report.passed:
         return report
 
     good = ~diagnosis.bad_pixels if diagnosis else None
-    texture = texture_of(np.subtract(frames, black_level, dtype=np.float32), good, gain)
+    texture = texture_of(np.subtract(frames, black_level + offsets, dtype=np.float32), good, gain)
     lit_values = frames[:, :, texture.lit].reshape(-1, texture.lit.sum())
     ceiling = find_ceiling(lit_values, saturation) if lit_values.max() > black_level else saturation
     report = dataclasses.replace(
@@ -213,6 +231,13 @@ def _judge(
     if flaws := _why_not_measured(texture, report.saturated_fraction, diagnosis):
         return report.with_cause(*flaws)
     return _with_figures(report, texture, diagnosis)
+
+
+def _bend_matters(diagnosis: Diagnosis) -> bool:
+    """Whether a bend that the diagnosis may have found is, or could be, large enough to change the contrast."""
+    if diagnosis.among(causes.NOT_LINEAR) or (diagnosis.nonlinearity or 0) > _MOST_NONLINEARITY:
+        return True
+    return diagnosis.gamma is None or abs(diagnosis.gamma - 1) > _MOST_GAMMA
 
 
 def _why_not_measured(texture: Texture, clipped: float, diagnosis: Diagnosis | None) -> tuple[str, ...]:
@@ -233,7 +258,10 @@ def _why_not_measured(texture: Texture, clipped: float, diagnosis: Diagnosis | N
     if texture.lit_grains < _LEAST_GRAINS:
         evidence = f"a frame holds only {texture.lit_grains:.0f} of them"
         return (cause(causes.LARGE_GRAINS, evidence, "open the iris, or read a larger region"),)
-    return ()
+    if diagnosis is None:
+        return ()
+    hide_a_gamma = _HIDE_A_GAMMA if diagnosis.gamma is None else ()
+    return diagnosis.among(causes.LARGE_GRAINS, *hide_a_gamma)
 
 
 def _with_figures(report: SpeckleReport, texture: Texture, diagnosis: Diagnosis | None) -> SpeckleReport:

@@ -120,7 +120,7 @@ class _Meter:
         darkest = self._fill(self._expose(patterns[:1].repeat(_REPEATS, axis=0), bench.exposure_range_s[0]))
         stuck = darkest.min(axis=0) > _MOST
         erratic = np.ptp(darkest, axis=0) > _ERRATIC
-        self._bad = _if_few(stuck) | _if_few(erratic)
+        self._bad = if_few(stuck) | if_few(erratic)
 
     def measure(self, exposure_s: float) -> None:
         frames = self._expose(self._patterns, exposure_s)
@@ -130,7 +130,7 @@ class _Meter:
         self.ceiling = find_ceiling(good_frames, self.ceiling) or self.ceiling
         self._find_soft_ceiling(good_frames, exposure_s)
         hot = self._fill(frames.min(axis=0)) > 0.5 * self._fill(highest)  # bright whatever the pattern
-        self._brightest[exposure_s] = np.where(_if_few(hot), 0, highest)
+        self._brightest[exposure_s] = np.where(if_few(hot), 0, highest)
 
     def peaks(self) -> dict[float, float]:
         """As shares of the range, by all that is known now."""
@@ -147,6 +147,7 @@ class _Meter:
                 continue
             earlier = self._brightest[earlier_s][~self._bad] - float(black)
             stalled = (earlier > _UNCHANGED * highest) & (highest > _NEAR_THE_TOP * np.quantile(highest, 0.99))
+            stalled &= highest < self.ceiling - black  # these tell nothing new
             if stalled.mean() > _FEW_PIXELS and np.median(highest[stalled]) > _ERRATIC * (self.ceiling - black):
                 self.ceiling = min(self.ceiling, math.floor(_UNCHANGED * highest[stalled].min() + black))
         self._levels[exposure_s] = level
@@ -173,7 +174,8 @@ class _Meter:
         return np.asarray(np.subtract(counts, black, dtype=np.float32) / (self.ceiling - black))
 
 
-def _if_few(marked: Array) -> Array:
+def if_few(marked: Array) -> Array:
+    """A mask of pixels, or an empty one if it marks so many that the fault cannot be theirs."""
     return marked if marked.mean() < _FEW_PIXELS else np.zeros_like(marked)
 
 

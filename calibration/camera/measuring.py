@@ -44,6 +44,7 @@ _LEAST_DOSE_ERROR = 0.02  # as from the new total of 2,000 new grains
 _STEP = 3  # times the exposure, to see whether the counts follow
 _FOLLOWS = 1.25  # times the light: less of a rise could be flicker
 _WATCHED = 2 * LEAD_IN + 2  # frames after such a step
+_DARK = 0.01  # of the range
 _SAME_SPECKLE = 0.98  # correlation
 _UNREST = causes.DRIFT, causes.UNSTEADY, causes.LAG, causes.BAD_FRAMES
 
@@ -199,13 +200,29 @@ def _over_exposures(bench: Bench, diagnosis: Diagnosis) -> CameraReport:
     for rounds in _ROUNDS:
         ladder = _Ladder(bench, pattern, control, diagnosis, black)
         scenes = ladder.with_dose_error(_reduced(bench, ladder.scenes(rounds), black, diagnosis))
-        report = judge(scenes, black, diagnosis.explain(*_UNREST))
+        unrest = diagnosis.explain(*_UNREST) + (diagnosis.among(causes.TOO_DIM) if ladder.stayed_dark(scenes) else ())
+        report = judge(scenes, black, unrest)
+        if _is_unconfirmed(bench, report.black_level, diagnosis):
+            report = judge(dataclasses.replace(scenes, darks=[]), black, unrest)
         needs_more_frames = causes.named(report.causes, causes.TOO_DIM, causes.TOO_FEW_PIXELS, causes.UNSTEADY)
         if not (needs_more_frames and diagnosis.passed and scenes.pixels >= LEAST_PIXELS):
             break
     if report.black_level is not None and (remedy := black_level_remedy(bench.describe(), report.black_level)):
         return report.with_cause(cause(causes.BLACK_LEVEL, "it would pass for stray light in every check", remedy))
     return report
+
+
+def _is_unconfirmed(bench: Bench, black_level: float | None, diagnosis: Diagnosis) -> bool:
+    """Whether this may be light, at a shortest exposure that the camera does not state.
+
+    Light that is even, or moves, cannot be told from black by its speckle. So on a bench that the diagnosis fails,
+    a black level counts only if the set-up or the diagnosis has the same.
+    """
+    if black_level is None or diagnosis.passed:
+        return False
+    about = bench.describe()
+    known = about if diagnosis.black_level is None else dataclasses.replace(about, black_level=diagnosis.black_level)
+    return bool(black_level_remedy(known, black_level))
 
 
 class _Ladder:
@@ -235,6 +252,12 @@ class _Ladder:
                 logger.debug("Photon transfer at %g s", exposure_s)
                 yield self._scene(self._pattern, float(exposure_s), bright=True, most=most)
         self._look()
+
+    def stayed_dark(self, scenes: Scenes) -> bool:
+        """Whether the light never grew bright enough for speckle that boils to be told from shot noise."""
+        if not scenes.pixels:
+            return False
+        return max(float(scene.mean.mean()) for scene in scenes.brights) - self._black < _DARK * self._range
 
     def with_dose_error(self, scenes: Scenes) -> Scenes:
         """The dose is the exposure only while the speckle and the laser's power stay as they were."""

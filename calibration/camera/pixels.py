@@ -20,6 +20,9 @@ _MOST_CANDIDATES = 2**16
 _LEAST_FLOOR = 0.1  # of the mean light
 _MOSTLY_OWN = 0.75  # below this share from the SLM, a bench has static light
 _TOO_LITTLE_OWN = 0.35  # of the usual
+_MOST_LIGHT = 0.5  # in a dark frame, over its spread. The median of speckle is 0.84 of that
+_CLEAR_PATTERN = 3  # times the variance that noise leaves in the mean of the dark frames
+_LEAST_PATTERN = 0.25  # counts²
 
 
 class BadPixels(NamedTuple):
@@ -113,3 +116,16 @@ def _where(candidates: Array, confirmed: Array) -> Array:
     mask = np.zeros_like(candidates)
     mask[candidates] = confirmed
     return mask
+
+
+def offset_pattern(dark: Array, black_level: float) -> Array | float:
+    """Each pixel's own black level less the common one, from (n, ...) counts that are meant to be dark.
+
+    It is 0 if the frames hold light, or no pattern above their noise.
+    """
+    picture = dark.mean(axis=0, dtype=float)
+    low, high = np.quantile(picture, [0.16, 0.84])  # no bad pixel moves them
+    spread = (high - low) / 2
+    noise = float(np.median(dark.var(axis=0, ddof=1))) / len(dark)
+    is_dark = abs(np.median(picture) - black_level) < _MOST_LIGHT * spread
+    return picture - np.median(picture) if is_dark and spread**2 > _CLEAR_PATTERN * noise + _LEAST_PATTERN else 0.0

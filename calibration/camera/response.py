@@ -38,7 +38,7 @@ def linearity(brights: list[Scene], black: float, saturation: float) -> Linearit
     scenes = [scene for scene in brights if scene.depth <= 2 * usual_depth]
     followed = _typical_pixels(scenes, black, saturation)
     doses = np.array([scene.dose for scene in scenes], float)
-    levels = np.array([scene.mean[followed].mean(dtype=float) for scene in scenes]) - black
+    levels = np.array([scene.evened[followed].mean(dtype=float) for scene in scenes]) - black
     peaks = np.array([scene.mean[followed].max() for scene in scenes]) - black
     errors = np.array([scene.power_error for scene in scenes]) + _DOSE_ERROR + _COUNT_ERROR / levels.clip(1)
     lowest = max(_LEAST_COUNTS, _LOWEST * saturation, _ABOVE_SHORTEST * levels.min())
@@ -67,7 +67,7 @@ def linearity_of_means(brights: list[Scene], black: float, saturation: float, do
 def _typical_pixels(scenes: list[Scene], black: float, saturation: float) -> Array:
     """Their numbers, chosen in the scene that is nearest to a quarter of saturation."""
     scene = min(scenes, key=lambda scene: abs(typical_level(scene.mean - black) - saturation / 4))
-    light = scene.mean - black
+    light = scene.evened - black
     typical = typical_level(light)
     steady = np.all([scene.steady for scene in scenes], axis=0)
     count = max(1, round(_FOLLOWED * np.count_nonzero(light >= typical / 2)))

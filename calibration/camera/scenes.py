@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.camera.lines import UNKNOWN, Estimate
-from calibration.camera.pixels import BadPixels, PixelSearch
+from calibration.camera.pixels import BadPixels, PixelSearch, offset_pattern
 from optics.rows import Array, Rows, as_rows, block_rows, blocks
 
 _SAMPLE_PIXELS = 2**14  # one pair of frames then gives a variance to 1 %, and memory does not grow with the sensor
 _GLITCH = 4  # times the usual change between two frames
 _GLITCH_PIXELS = 256  # are enough to see one
 _ERRATIC = 8  # times the variance that 98 % of the pixels stay under, which chance gives to one pixel in 1e10
+_MOST_FLICKER = 0.25  # of a pixel's variance
 _LEAST_TO_FOLLOW = 32  # unclipped pixels, to tell the flicker by
 
 
@@ -47,7 +48,9 @@ class Scene:
     change: Array
     """The first of those changes."""
     steady: Array
-    """False where a pixel jumps about far more than the others."""
+    """False where a pixel jumps about far more than the others, or flicker drove it into the ceiling."""
+    offset: Array
+    """The part of the mean that is the pixel's own black level less the common one. It is 0 where that is unknown."""
     depth: int
     dose: float | None
     motion: Estimate
@@ -56,6 +59,11 @@ class Scene:
     """How well the laser's flicker lets these frames tell their mean light, as a share of it."""
     shared_error: float
     """Of the mean variance, from how it differs between frames. More pixels do not lessen what they all share."""
+
+    @property
+    def evened(self) -> Array:
+        """The mean, as if all the pixels had one black level."""
+        return np.asarray(self.mean - self.offset)
 
     @property
     def variance_error(self) -> float:
@@ -70,6 +78,7 @@ class Scene:
             variance=self.variance[pixels],
             change=self.change[pixels],
             steady=self.steady[pixels],
+            offset=self.offset[pixels],
         )
 
 
@@ -94,6 +103,7 @@ def reduce_scenes(
     darks: list[Scene] = []
     brights: list[Scene] = []
     search = None
+    offsets: Array | float = 0.0
     for given, bright, dose in exposures:
         frames = as_rows(given)
         if len(frames.shape) != 3 or frames.shape[0] < 2:
@@ -104,7 +114,9 @@ def reduce_scenes(
         if frames.shape[1:] != search.shape:
             raise ValueError(f"one scene has frames of {search.shape}, and another of {frames.shape[1:]}")
         picture, values, suspect_values = _read(frames, sample, search.suspects)
-        scene = _scene(values, black_level if bright else None, dose)
+        scene = _scene(values, black_level if bright else None, offsets if bright else 0.0, dose)
+        if not (bright or darks):
+            offsets = offset_pattern(values, black_level)
         if bright:
             search.add_lit(picture, suspect_values)
         else:
@@ -145,7 +157,7 @@ def _read(frames: Rows, sample: Array, suspects: Array) -> tuple[Array, Array, A
     return total / count, values, suspect_values
 
 
-def _scene(values: Array, black_level: float | None, dose: float | None) -> Scene:
+def _scene(values: Array, black_level: float | None, offsets: Array | float, dose: float | None) -> Scene:
     """``values`` is (n, pixels). Flicker is taken out if there is a ``black_level`` to tell the light by."""
     values = _without_glitches(values)
     mean = values.mean(axis=0, dtype=float).astype(np.float32)
@@ -153,13 +165,18 @@ def _scene(values: Array, black_level: float | None, dose: float | None) -> Scen
     steady = _steady(mean, np.square(deviations).mean(axis=0))
     unclipped = steady & (values < values[:, steady].max()).all(axis=0)
     power_error = 0.0
-    light = (mean - np.float32(black_level or 0)).clip(0) * unclipped
+    offset = np.asarray(offsets * unclipped, np.float32)
+    light = (mean - offset - np.float32(black_level or 0)).clip(0) * unclipped
     if black_level is not None and np.count_nonzero(light > 1) > _LEAST_TO_FOLLOW:
-        shares = light / light.sum()
-        surplus = deviations[:, unclipped].sum(axis=1)
-        deviations -= np.outer(surplus, shares)
-        deviations /= np.sqrt(1 - shares)  # each pixel's own noise was in the surplus, and lost this much
-        power_error = float(surplus.std(ddof=1) / light.sum()) / math.sqrt(len(values))
+        flicker = deviations[:, unclipped].sum(axis=1) / light.sum()
+        deviations -= np.outer(flicker, light)
+        deviations /= np.sqrt(1 - light / light.sum())  # each pixel's own noise was in the flicker, and lost this much
+        power_error = float(flicker.std(ddof=1)) / math.sqrt(len(values))
+        # A pixel that reached the top keeps its flicker, which would pass for noise wherever it is the larger.
+        of_flicker = (mean - black_level) ** 2 * flicker.var()
+        of_noise = (mean - black_level) * float(np.square(deviations[:, unclipped]).mean(axis=0).sum() / light.sum())
+        is_blinded = values.min(axis=0) == values.max(axis=0)
+        steady &= unclipped | is_blinded | (of_flicker < _MOST_FLICKER * of_noise)
     changes = np.diff(deviations, axis=0)
     halved_squares = np.square(changes) / 2
     variance = halved_squares.mean(axis=0)
@@ -170,6 +187,7 @@ def _scene(values: Array, black_level: float | None, dose: float | None) -> Scen
         variance=variance,
         change=changes[0].copy(),
         steady=steady,
+        offset=offset,
         depth=len(values),
         dose=dose,
         motion=_motion(deviations[:, unclipped], variance[unclipped], shared_error),

@@ -85,7 +85,7 @@ def transfer_curve(scenes: list[Scene], black: float) -> Curve:
     width = max(1, math.ceil(highest / _BINS))  # whole counts, or the rounding would ripple the curve
     sums = np.zeros((4, _BINS + 2))
     for scene in scenes:
-        mean = scene.mean[scene.steady]
+        mean = scene.evened[scene.steady]
         bins = ((mean - math.floor(black)) / width).clip(0, _BINS + 1).astype(int)
         pixels = np.bincount(bins, minlength=_BINS + 2)
         sums[0] += np.bincount(bins, mean - black, _BINS + 2)

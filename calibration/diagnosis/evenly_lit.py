@@ -10,11 +10,15 @@ from calibration.diagnosis.mismatch import TINY, mean_product
 from calibration.diagnosis.probe import TILES, tile_of_segments
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import UNTESTED, Verdict
+from calibration.grains import LEAST_GRAINS
 from optics.rows import Array
 
 _FATAL = 0.4  # the dimmest tile over the brightest. A Gaussian beam with 1/e² at the edge gives about 0.2
 _NOTABLE = 0.7
-_KNOWN_TO = 0.15  # the error, relative to the mean, within which a profile counts as measured
+_KNOWN_TO = 0.3  # the noise, relative to the mean, within which a profile counts as measured
+_ROUGHEST = 0.35  # the same with the chance of few grains. Beyond it, no profile would stand out
+_PHASE_SCATTER = 3  # the relative variance of what one grain tells of a turned tile
+_BEYOND_CHANCE = 36  # χ² of nine tiles, which an even beam reaches once in 50,000 times
 _SOLVING_STEPS = 20
 _LARGEST_SHARE = 0.9
 _LEAKY = 0.5  # share of the light that stays on. A 100:1 SLM has 0.2 to 0.3 with two segments of 54 lit
@@ -25,7 +29,8 @@ class Beam(NamedTuple):
 
     segments: Array
     """(segments,) what each one adds. It is even where the patterns do not tell."""
-    measured: bool
+    error: float
+    """The relative standard error of a tile's light. It is infinite where the patterns do not tell."""
     dark: float | None
     """What remains with every segment dark. None if no pattern shows that."""
 
@@ -36,29 +41,37 @@ def measure_beam(sample: Sample) -> Beam:
 
 
 def _dimming_beam(sample: Sample) -> Beam:
-    dark = float(sample.light[sample.blank].mean()) if len(sample.blank) else None
-    added = sample.model_frames.mean(axis=(0, 2)) - (dark or 0.0)
+    blank = sample.light[sample.blank].mean(axis=0) if len(sample.blank) else np.zeros(len(sample.pixels))
+    dark = float(blank.mean()) if len(sample.blank) else None
+    added = sample.model_frames.mean(axis=0) - blank
     lit = np.square(sample.model_patterns, dtype=np.float32)
-    profile = _fit_tiles(sample, lit, added)
-    if profile is not None:
-        return Beam(profile, True, dark)
-    per_segment = max(0.0, float(added.sum() / (lit.sum() + TINY)))
-    return Beam(np.full(lit.shape[1], per_segment), False, dark)
+    profile, error = _fit_tiles(sample, lit, sample.levelled(added).mean(axis=1))
+    per_share = max(0.0, float(added.mean(axis=1).sum() / (np.sum(lit @ profile) + TINY)))
+    return Beam(per_share * profile, math.hypot(error, 1 / math.sqrt(sample.lit_grains)), dark)
 
 
 def _phase_beam(sample: Sample) -> Beam:
     """Turning one tile by π changes the frame's speckle in proportion to its light, times that of all the others."""
     turned = (sample.model_patterns != 0).astype(np.float32)
-    profile = None
-    if sample.shots.in_probe.any() and len(sample.blank):
+    shares = np.ones(turned.shape[1])
+    error = math.inf
+    if sample.shots.in_probe.any() and len(sample.blank) and sample.swing > sample.noise / TILES:
         tiles = tile_of_segments(sample.shots.about.input_shape)
         one_tile = np.array([len(np.unique(tiles[pattern > 0])) == 1 for pattern in turned])
-        first, second = sample.model_frames[:, one_tile]
-        changes = mean_product(first - sample.light[sample.blank[0]], second - sample.light[sample.blank[-1]])
-        if changes.sum() > sample.noise:
-            profile = _fit_tiles(sample, turned[one_tile], _shares_of_light(changes))
-    shares = np.ones(turned.shape[1]) if profile is None else profile
-    return Beam(max(sample.level, 0) * shares / shares.sum(), profile is not None, None)
+        frames = _at_equal_power(sample, sample.model_frames[:, one_tile])
+        blanks = _at_equal_power(sample, sample.light[sample.blank[[0, -1], None]])
+        # A pixel that is bright by chance changes most, whatever the tile, and would outweigh many others.
+        changes = (frames - blanks) / np.sqrt(1 + blanks.mean(axis=0).clip(0))
+        shares, error = _fit_tiles(sample, turned[one_tile], _shares_of_light(mean_product(*changes)))
+        of_noise = sample.noise / sample.swing
+        error = math.hypot(error, math.sqrt((_PHASE_SCATTER + of_noise * (4 + of_noise)) / sample.lit_grains))
+    return Beam(max(sample.level, 0) * shares / shares.sum(), error, None)
+
+
+def _at_equal_power(sample: Sample, frames: Array) -> Array:
+    """A phase SLM passes all the light, so a frame's mean is the laser's power at that moment."""
+    levelled = sample.levelled(frames)
+    return np.asarray(levelled / levelled.mean(axis=-1, keepdims=True).clip(math.sqrt(sample.noise) + TINY))
 
 
 def _shares_of_light(changes: Array) -> Array:
@@ -73,17 +86,18 @@ def _shares_of_light(changes: Array) -> Array:
 
 def evenly_lit(sample: Sample, beam: Beam) -> Verdict:
     """The light of the dimmest tile over that of the brightest. One alone may hold a dead segment, so it takes two."""
-    if not beam.measured:
+    if beam.error > _ROUGHEST or sample.lit_grains < LEAST_GRAINS:
         return UNTESTED
     tiles = tile_of_segments(sample.shots.about.input_shape)
-    ordered = np.sort(beam.segments[np.unique(tiles, return_index=True)[1]])
-    evenness = float(ordered[1 if len(ordered) == TILES else 0] / ordered[-1])
-    by_chance = math.exp(-(10 if sample.shots.about.modulation == "phase" else 6) / math.sqrt(sample.independent))
-    if evenness > _NOTABLE * by_chance or sample.independent < 32:
+    logs = np.sort(np.log(beam.segments[np.unique(tiles, return_index=True)[1]] + TINY))
+    chi_squared = len(logs) * float(logs.var()) / beam.error**2
+    real_share = max(0.0, 1 - (len(logs) - 1) / (chi_squared + TINY))  # of their variance. The rest is chance
+    evenness = math.exp(math.sqrt(real_share) * (logs[1 if len(logs) == TILES else 0] - logs[-1]))
+    if evenness > _NOTABLE or chi_squared < _BEYOND_CHANCE:
         return Verdict(evenness)
     evidence = f"the dim parts of the SLM get {evenness:.0%} of the light of the brightest"
     remedy = "widen and centre the beam, or use only the middle of the panel"
-    return Verdict(evenness, cause(UNEVEN_BEAM, evidence, remedy), evenness < _FATAL * by_chance)
+    return Verdict(evenness, cause(UNEVEN_BEAM, evidence, remedy), evenness < _FATAL)
 
 
 def leakage(sample: Sample, beam: Beam) -> Verdict:
@@ -97,17 +111,18 @@ def leakage(sample: Sample, beam: Beam) -> Verdict:
     return Verdict(share, cause(LEAKAGE, f"{share:.0%} of the light remains with every segment dark", remedy))
 
 
-def _fit_tiles(sample: Sample, switched: Array, responses: Array) -> Array | None:
-    """(segments,) each one's response, equal within a tile. None if the noise hides it."""
+def _fit_tiles(sample: Sample, switched: Array, responses: Array) -> tuple[Array, float]:
+    """(segments,) each one's response, equal within a tile, and its error over their mean. Ones if noise hides it."""
     tiles = tile_of_segments(sample.shots.about.input_shape)
+    unknown = np.ones(len(tiles)), math.inf
     design = np.column_stack([switched[:, tiles == tile].sum(axis=1) for tile in range(tiles.max() + 1)]).astype(float)
     if not design.any(axis=0).all():
-        return None
+        return unknown
     inverse = np.linalg.pinv(design)
     per_segment = inverse @ responses
     freedom = len(design) - np.linalg.matrix_rank(design)
     scatter = math.sqrt(float(np.sum((responses - design @ per_segment) ** 2)) / max(freedom, 1))
     error = scatter * float(np.linalg.norm(inverse, axis=1).max())
     if per_segment.mean() <= error / _KNOWN_TO:
-        return None
-    return np.asarray(per_segment.clip(error + 1e-3 * per_segment.max())[tiles])
+        return unknown
+    return per_segment.clip(error + 1e-3 * per_segment.max())[tiles], error / float(per_segment.mean())

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from calibration.causes import BAD_FRAMES, DRIFT, LAG, UNSTEADY, cause, name_of, named
+from calibration.causes import BAD_FRAMES, DRIFT, LAG, TOO_DIM, UNSTEADY, cause, name_of, named
 from calibration.diagnosis import light, paired, still
 from calibration.diagnosis.evenly_lit import evenly_lit, leakage, measure_beam
+from calibration.diagnosis.gamma import Gamma, fit_gamma, power_law
 from calibration.diagnosis.interfering import interfering
 from calibration.diagnosis.linear import automatic_gain, fit_curve, linear, model_error
 from calibration.diagnosis.report import Diagnosis
@@ -38,6 +39,11 @@ class _Findings:
             (self.causes if verdict.fatal else self.weaknesses).append(verdict.cause)
         return verdict.fatal
 
+    def fail_by(self, name: str) -> None:
+        """Make a cause of the weakness with this name, if there is one."""
+        self.causes += named(self.weaknesses, name)
+        self.weaknesses = [text for text in self.weaknesses if name_of(text) != name]
+
 
 def examine(sample: Sample) -> Diagnosis:
     """All that the frames themselves tell."""
@@ -50,7 +56,7 @@ def examine(sample: Sample) -> Diagnosis:
         found.add(clipping)
         restless = named(found.causes, LAG, DRIFT, UNSTEADY)
         if restless and not sample.clips and sample.swing > sample.noise:
-            _test_for_gross_bend(sample, found)
+            _test_restless_for_bend(sample, found)
     found.add(_too_many_bad_frames(sample))
     figure = found.figures.get
     return Diagnosis(
@@ -63,6 +69,7 @@ def examine(sample: Sample) -> Diagnosis:
         saturated_fraction=clipping.figure,
         signal_to_noise=figure("signal"),
         nonlinearity=figure("linearity"),
+        gamma=figure("gamma"),
         visibility=figure("interference"),
         drift=figure("drift"),
         flicker=figure("flicker"),
@@ -93,26 +100,41 @@ def _test_model(sample: Sample, found: _Findings, clipping: Verdict) -> None:
     error = model_error(sample)
     beam = measure_beam(sample)
     curve = fit_curve(sample)
+    gamma = fit_gamma(sample)
     bent = linear(sample, error, curve)
     uneven = evenly_lit(sample, beam)
     visibility = interfering(sample, beam, error, curve)
 
-    surely_incoherent = visibility.fatal and (visibility.figure or 0) < _SURELY_INCOHERENT
+    # With no figure, the interference was only a curve. It also seems so where one tile has most of the light.
+    is_gone = not uneven.fatal if visibility.figure is None else visibility.figure < _SURELY_INCOHERENT
+    surely_incoherent = visibility.fatal and is_gone
     if surely_incoherent:
         found.add(visibility, "interference")
     found.add(clipping)
-    if found.add(bent, "linearity"):
+    if not _is_linear(found, bent, gamma):
         return
+    found.add(light.grains(sample))
     found.add(leakage(sample, beam))
     if not found.add(uneven, "the beam's profile") and not surely_incoherent:
         found.add(visibility, "interference")
+    if gamma and found.figures["gamma"] is None and not (found.causes or sample.repeatable_rounding):
+        found.fail_by(TOO_DIM)  # if it is dim light that hides whether the camera is linear
 
 
-def _test_for_gross_bend(sample: Sample, found: _Findings) -> None:
-    """A strong gamma stands out even from a ghost or from drift, and it spoils figures that those do not."""
+def _is_linear(found: _Findings, bent: Verdict, gamma: Gamma | None) -> bool:
+    """Either test may find a bend. Both give their figure, and the graver one its cause."""
+    law = power_law(gamma)
+    found.figures |= {"linearity": bent.figure, "gamma": law.figure}
+    return not found.add(max(law, bent, key=lambda verdict: (verdict.fatal, verdict.cause is not None)))
+
+
+def _test_restless_for_bend(sample: Sample, found: _Findings) -> None:
+    """A gamma stands out even from a ghost or from drift, and it spoils figures that those do not."""
+    law = power_law(fit_gamma(sample))
+    found.figures["gamma"] = law.figure
     bent = linear(sample, model_error(sample), None)
-    if (bent.figure or 0) > _GROSS_BEND:
-        found.add(bent)
+    if law.fatal or (bent.figure or 0) > _GROSS_BEND:
+        found.add(law if law.fatal else bent)
 
 
 def _too_many_bad_frames(sample: Sample) -> Verdict:

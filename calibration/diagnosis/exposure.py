@@ -7,7 +7,7 @@ import numpy as np
 
 from calibration.causes import EXPOSURE, NOT_LINEAR, cause
 from calibration.diagnosis.linear import SWITCH_OFF
-from calibration.diagnosis.mismatch import TINY
+from calibration.diagnosis.mismatch import TINY, mismatch
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 from optics.backend import Series
@@ -27,6 +27,7 @@ _BLACK_ERROR = 0.3  # counts: the largest standard error with which a black leve
 _BLACK_ERROR_SHARE = 1.2e-4  # of the range, if that is more
 _CUT_OFF = 0.15  # of the values at zero: with fewer, the mean gains under a tenth of the noise
 _CLEAR = 4  # the speckle's variance over the noise's
+_FAR_OUT = 5  # times the span of the middle 80 % of the pixels
 _FEWEST_PIXELS = 8
 _PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
 _OVEREXPOSURE = 16  # brings the mean of well-exposed speckle to the ceiling
@@ -93,11 +94,12 @@ def _means_are_pinned(sample: Sample) -> bool:
     return bool(frames.mean(axis=1).var() < _PINNED * by_speckle)
 
 
-def overexposed_ceiling(bench: Bench, sample: Sample, exposure_s: float) -> float | None:
-    """Overexpose on purpose, and look for the heap."""
+def overexposed_ceiling(bench: Bench, sample: Sample, exposure_s: float) -> tuple[float | None, bool]:
+    """Overexpose on purpose, and look for the heap. Also returns whether the light reached the ceiling at all."""
     longer_s = min(_OVEREXPOSURE * exposure_s, bench.exposure_range_s[1])
-    frames = _settled(bench, _anchor(sample), longer_s, 2)
-    return find_ceiling(frames[:, ~sample.bad_pixels.ravel()], sample.ceiling)
+    frames = _settled(bench, _anchor(sample), longer_s, 2)[:, ~sample.bad_pixels.ravel()]
+    ceiling = find_ceiling(frames, sample.ceiling)
+    return ceiling, ceiling is None or bool(sample.clipped_pixels.any() or (frames >= ceiling).any())
 
 
 class _Dark(NamedTuple):
@@ -120,18 +122,24 @@ def black_level(bench: Bench, sample: Sample, exposure_s: float, only_if_dark: b
     if darks is None:
         return None
     short, longer = darks
-    unclipped = longer.halves.max(axis=0) < (sample.ceiling or math.inf)
-    if unclipped.mean() < _FEWEST_UNCLIPPED:
-        return None
-    base = short.halves[:, unclipped]
-    growth = longer.halves[:, unclipped] - base
     share = short.exposure_s / (longer.exposure_s - short.exposure_s)
+    kept = longer.halves.max(axis=0) < (sample.ceiling or math.inf)
+    kept &= ~_stand_out(short.halves.max(axis=0))  # in dim light, the diagnosis misses a pixel that blinks
+    if kept.mean() < _FEWEST_UNCLIPPED:
+        return None
+    base = short.halves[:, kept]
+    growth = longer.halves[:, kept] - base
 
     correction, error = _speckle_left(base - share * growth, growth)
     doubtful_share = 1 if only_if_dark else error
     if doubtful_share * abs(growth.mean()) > max(_BLACK_ERROR, _BLACK_ERROR_SHARE * (sample.span or 0)):
         return None
     return float(base.mean() - (share + correction) * growth.mean()) - short.lift
+
+
+def _stand_out(counts: Array) -> Array:
+    low, middle, high = np.quantile(counts, [0.1, 0.5, 0.9])
+    return np.asarray(counts > middle + _FAR_OUT * (high - low + 1))
 
 
 def _speckle_left(black: Array, growth: Array) -> tuple[float, float]:
@@ -141,7 +149,7 @@ def _speckle_left(black: Array, growth: Array) -> tuple[float, float]:
     """
     speckle = (growth - growth.mean(axis=1, keepdims=True))[::-1]
     variance = float(np.mean(speckle[0] * speckle[1]))
-    noise = float(np.mean((speckle[0] - speckle[1]) ** 2)) / 2
+    noise = float(mismatch(speckle[:1], speckle[1:]).noise[0])
     if variance <= max(_CLEAR * noise, (_LEAST_CONTRAST * growth.mean()) ** 2):
         return 0.0, 0.0
     pattern = black - black.mean(axis=1, keepdims=True)

@@ -17,13 +17,13 @@ class Grains(NamedTuple):
     neighbour_correlation: float
 
 
-def measure_grains(first: Array, second: Array, envelope: Array) -> Grains:
+def measure_grains(first: Array, second: Array) -> Grains:
     """From two exposures of several patterns, each (patterns, rows, columns), with zeros at the bad pixels.
 
     Static light and each frame's overall brightness would tie all the pixels together, so both are taken out.
     """
-    first = _speckle_alone(first, envelope)
-    second = _speckle_alone(second, envelope)
+    first = _speckle_alone(first)
+    second = _speckle_alone(second)
     variance = float(np.mean(first * second))
     noise = float(np.mean((first - second) ** 2)) / 2
     if variance <= 10 * noise / np.sqrt(first.size) + TINY:
@@ -33,10 +33,11 @@ def measure_grains(first: Array, second: Array, envelope: Array) -> Grains:
     return Grains((len(down), len(across)), (down[0] + across[0]) / 2)
 
 
-def _speckle_alone(frames: Array, envelope: Array) -> Array:
+def _speckle_alone(frames: Array) -> Array:
     changes = frames - frames.mean(axis=0)
-    brightness = (changes * envelope).sum(axis=(1, 2)) / (np.sum(envelope**2) + TINY)
-    return np.asarray(changes - brightness[:, None, None] * envelope)
+    brightness = changes.mean(axis=(1, 2), dtype=float)
+    follows = np.tensordot(brightness / (brightness @ brightness + TINY), changes, 1)
+    return np.asarray(changes - brightness[:, None, None] * follows, np.float32)
 
 
 def _correlations(first: Array, second: Array, variance: float) -> list[float]:

@@ -10,18 +10,19 @@ import numpy as np
 
 from calibration.causes import GREY_TABLE, INCOHERENT, SEVERAL_MODES, SMALL_GRAINS, cause
 from calibration.diagnosis.evenly_lit import Beam
-from calibration.diagnosis.linear import SWITCH_OFF, Curve, null_vectors
+from calibration.diagnosis.linear import SWITCH_OFF, Curve
 from calibration.diagnosis.mismatch import TINY
 from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.sums import FEWEST_SUMS, null_vectors
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 from optics.rows import Array
 
 _FATAL = 1 / 3  # as with nine modes
 _FLOAT_ROUNDING = 1e-5  # of the level squared
 _ONLY_A_CURVE = 0.7  # of `Curve.explained`. Incoherent light behind any gamma gives about 0.9
+_NO_TURN = 0.04  # a reference beam lowers the visibility as a wrong stroke does, but none is 25 times as bright
 _POOR = 0.55
 _NOTABLE = 0.85  # unpolarised light gives 0.71
-_FEWEST_SUMS = 4
 _FEWEST_PIXELS = 8
 _SMALL_GRAIN_CORRELATIONS = 0.04, 0.35  # between neighbours, if a pixel covers about one grain
 COHERENT_LIGHT = "use a narrow-line laser, a polariser, and pixels smaller than a speckle grain"
@@ -44,7 +45,7 @@ def interfering(sample: Sample, beam: Beam, model_error: float | None, curve: Cu
     phase = sample.shots.about.modulation == "phase"
     if phase and speckle_contrast(sample) > max(0.6, 1.3 * visibility):
         evidence = f"the speckle is sharp, but a turn by π changes it only {visibility:.2f} times as much as it should"
-        return Verdict(visibility, cause(GREY_TABLE, evidence, CHECK_THE_PANEL))
+        return Verdict(visibility, cause(GREY_TABLE, evidence, CHECK_THE_PANEL), visibility < _NO_TURN)
     if visibility < _POOR * by_chance:
         return Verdict(visibility, cause(INCOHERENT, evidence, COHERENT_LIGHT), visibility < _FATAL * by_chance)
     least, most = _SMALL_GRAIN_CORRELATIONS
@@ -56,8 +57,8 @@ def interfering(sample: Sample, beam: Beam, model_error: float | None, curve: Cu
 
 def speckle_contrast(sample: Sample) -> float:
     """Within single frames, without the noise and the envelope."""
-    frames = sample.model_frames
-    smooth = frames.mean(axis=2, keepdims=True) * sample.envelope
+    frames = sample.levelled(sample.model_frames)
+    smooth = frames.mean(axis=2, keepdims=True)
     first, second = frames - smooth
     return math.sqrt(max(0.0, float(np.mean(first * second))) / (float(np.mean(smooth**2)) + TINY))
 
@@ -101,7 +102,7 @@ def _sums_without_own_frames(fields: Array) -> Array:
     parts = [fields.real, fields.imag] if np.iscomplexobj(fields) else [fields, fields**2]
     kernel = 1 + sum(part.astype(float) @ part.T.astype(float) for part in parts)
     weights = null_vectors(np.asarray(kernel))
-    return weights if len(weights) >= _FEWEST_SUMS else null_vectors(np.ones((len(fields), len(fields))))
+    return weights if len(weights) >= FEWEST_SUMS else null_vectors(np.ones((len(fields), len(fields))))
 
 
 def _interfering_light(beam: Beam) -> Array:

@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from calibration.causes import GREY_TABLE, INCOHERENT, NO_MODULATION, SATURATED, TOO_DIM, cause
+from calibration.causes import GREY_TABLE, INCOHERENT, LARGE_GRAINS, NO_MODULATION, SATURATED, TOO_DIM, cause
 from calibration.diagnosis.interfering import CHECK_THE_PANEL, COHERENT_LIGHT, speckle_contrast
 from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
+from calibration.grains import LEAST_GRAINS
 from optics.rows import spread
 
 _FATAL_CLIPPING = 0.01  # of the values: it lowers the contrast by 5 %
 _NOTABLE_CLIPPED_PIXELS = 0.1
 _BRIGHT = 0.02  # of the range: more than a black level that nobody has stated
 _NOTABLE_SIGNAL = 5  # the patterns' rms effect over the rms noise
+_LARGE_GRAIN_PX = 6  # in area. Smaller ones are well sampled, and it is the camera that is small
 _SHARP = 0.5  # the contrast of speckle that has a few modes at most
 
 
@@ -53,8 +55,17 @@ def signal(sample: Sample) -> Verdict:
         evidence = f"at {sample.level:.3g} counts the patterns change a pixel by only {ratio:.2g} times its noise"
         remedy = "use more light or more bits" if sample.repeatable_rounding else "use more light or a longer exposure"
         return Verdict(ratio, cause(TOO_DIM, evidence, remedy), ratio < 1)
-    remedy = "see that the laser and the SLM are on, and then lengthen the exposure"
+    remedy = "see that the laser and the SLM are on, and then use a longer exposure"
     return Verdict(ratio, cause(TOO_DIM, "the patterns make no difference above the noise", remedy), True)
+
+
+def grains(sample: Sample) -> Verdict:
+    """How many a frame holds. With few, an uneven beam or poor interference could hide behind their chance."""
+    count = sample.lit_grains
+    if count >= LEAST_GRAINS or math.prod(sample.grains.stride) < _LARGE_GRAIN_PX:
+        return Verdict(count)
+    evidence = f"a frame holds only about {count:.0f} of them, too few to test the beam and the interference"
+    return Verdict(count, cause(LARGE_GRAINS, evidence, "open the iris, or read a larger region"), True)
 
 
 def _bright_but_unmoved(sample: Sample) -> str | None:

@@ -13,18 +13,17 @@ import numpy as np
 from calibration.causes import NOT_LINEAR, cause
 from calibration.diagnosis.mismatch import TINY, flicker_depth, slope_and_error
 from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.sums import null_vectors
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 from optics.rows import Array
 
 _FATAL = 0.04  # of the brightest frame's spread. A gamma of 0.9 gives 0.08
 _NOTABLE = 0.015
 _FRAMES_IN_A_SUM = 8
-_FEWEST_SUMS = 4
 _FEWEST_CURVE_SUMS = 20
 _CUT_NOISE = 0.1  # of the noise power: what a camera repeats if it cuts its noise off at zero counts
 _BLINDING_FLICKER = 0.01  # rms: from here on it can hide a bend that matters
 _MOST_DIRECTIONS = 0.5  # of the pixels: with more, too little is left beyond the true frames
-_NULL = 1e-10  # of the largest eigenvalue
 _GAIN_FOLLOWS = -0.05  # the change of gain for a change of the frame before, both relative
 _COMPRESSED = -0.05
 SWITCH_OFF = "switch off the camera's gamma, automatic exposure and automatic gain"
@@ -39,24 +38,13 @@ class Curve(NamedTuple):
     """The share that a curve of each pixel's own explains. Of true interference it explains up to about 0.55."""
 
 
-def null_vectors(kernel: Array) -> Array:
-    """(sums, patterns): the weights whose sums vanish for all that this kernel can represent."""
-    eigenvalues, vectors = np.linalg.eigh(kernel)
-    return np.asarray(vectors[:, eigenvalues < _NULL * eigenvalues[-1]].T)
-
-
 def model_error(sample: Sample) -> float | None:
     """The variance in a pixel that is repeatable and yet not quadratic. None if the patterns have no such sums.
 
     Multiplying the sums of two exposures takes out the noise.
     """
-    patterns = sample.model_patterns
-    switched = patterns != patterns.min()
-    if (patterns[switched] != patterns.max()).any():  # with more than two levels, the SLM's own curve would count
-        return None
-    ones = switched.astype(np.float32)
-    weights = null_vectors((1 + (ones @ ones.T).astype(float)) ** 2)
-    if len(weights) < _FEWEST_SUMS:
+    weights = sample.sorkin_weights
+    if weights is None:
         return None
     sums = weights @ sample.model_frames
     depth = flicker_depth(sample.compare(sample.model_pairs))
@@ -64,7 +52,8 @@ def model_error(sample: Sample) -> float | None:
     power = _repeatable_power(sums, least_error=of_flicker / math.sqrt(len(weights)))  # so few may agree by luck
     if power or depth < _BLINDING_FLICKER:
         return power
-    return _repeatable_power(_beyond_flicker(sums, weights, sample.model_frames), least_error=0)
+    kept = beyond_flicker(sums, weights, sample.model_frames.mean(axis=0))
+    return 0.0 if kept is None else _repeatable_power(kept, least_error=0)
 
 
 def _repeatable_power(sums: Array, least_error: float) -> float:
@@ -79,14 +68,18 @@ def _repeatable_power(sums: Array, least_error: float) -> float:
     return power if power > SIGNIFICANT * max(error, least_error) else 0.0
 
 
-def _beyond_flicker(sums: Array, weights: Array, frames: Array) -> Array:
-    """Flicker adds only multiples of the true frames to a sum. A bend also adds what no mixture of them holds."""
-    mean = frames.mean(axis=0, dtype=float)
-    quadratic = mean - weights.T @ (weights @ mean)
-    directions = np.linalg.svd(quadratic, full_matrices=False)[2][: len(mean) - len(weights)]
-    if len(directions) > _MOST_DIRECTIONS * mean.shape[1]:
-        return np.zeros_like(sums)
-    return np.asarray(sums - (sums @ directions.T) @ directions)
+def beyond_flicker(sums: Array, weights: Array, frames: Array) -> Array | None:
+    """Flicker adds only multiples of the true frames to a sum. A bend also adds what no mixture of them holds.
+
+    ``sums`` is (..., pixels), and ``frames`` (patterns, pixels). None if too few pixels leave room for that.
+    """
+    count = len(frames) - len(weights)
+    if count > _MOST_DIRECTIONS * frames.shape[1]:
+        return None
+    quadratic = frames - weights.T @ (weights @ frames)
+    mixtures = np.linalg.eigh(quadratic @ quadratic.T)[1][:, -count:]
+    directions = np.linalg.qr(quadratic.T @ mixtures)[0]
+    return np.asarray(sums - (sums @ directions) @ directions.T)
 
 
 def linear(sample: Sample, error: float | None, curve: Curve | None) -> Verdict:

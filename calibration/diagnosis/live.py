@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from calibration.causes import DRIFT, EXPOSURE, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, UNSTEADY
+from calibration.causes import DRIFT, EXPOSURE, LAG, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, UNSTEADY
 from calibration.diagnosis.examine import ceiling_note, examine
 from calibration.diagnosis.exposure import black_level, exposure_applied, overexposed_ceiling
 from calibration.diagnosis.probe import TILES, probe_patterns
@@ -21,6 +21,8 @@ from optics.patterns import random_patterns
 from optics.rows import spread
 
 logger = logging.getLogger(__name__)
+
+CEILING_NOT_REACHED = "the ceiling was not measured, as the light never reached it: the stated one is taken"
 
 _SEARCH_PATTERNS = 8
 _MOST_VALUES = 2**26  # that are read of a recording
@@ -93,11 +95,13 @@ def with_exposure_test(diagnosis: Diagnosis, bench: Bench, sample: Sample, expos
 
 def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, exposure_s: float) -> Diagnosis:
     notes = diagnosis.notes
-    ceiling = overexposed_ceiling(bench, sample, exposure_s)
+    ceiling, reached = overexposed_ceiling(bench, sample, exposure_s)
     if ceiling != sample.ceiling:
         notes = (*(note for note in notes if note != ceiling_note(sample.ceiling)), ceiling_note(ceiling))
+    if not reached:
+        notes += (CEILING_NOT_REACHED,)
     linearity_unknown = diagnosis.nonlinearity is None and not diagnosis.passed
-    may_hide_a_gamma = linearity_unknown and diagnosis.among(DRIFT, UNSTEADY)  # which lifts even a dark frame
+    may_hide_a_gamma = diagnosis.gamma is None and diagnosis.among(DRIFT, UNSTEADY, LAG)  # which lifts dark frames too
     black = None
     if not (may_hide_a_gamma or diagnosis.among(NOT_LINEAR, EXPOSURE)):
         black = black_level(bench, sample, exposure_s, only_if_dark=linearity_unknown)

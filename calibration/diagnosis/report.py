@@ -37,6 +37,8 @@ class Diagnosis(Report):
         The rms change that the patterns make in a pixel, over its rms noise.
     nonlinearity
         The rms of sums of frames that vanish on a linear camera, over the speckle's spread. Gamma 0.9 gives 0.08.
+    gamma
+        The power of the light that the counts follow, to about 0.05: 1 on a linear camera.
     visibility
         How deeply the segments interfere: 1 for one mode, 0.71 for two, and 0 for incoherent light.
     drift
@@ -59,6 +61,7 @@ class Diagnosis(Report):
     saturated_fraction: float | None = None
     signal_to_noise: float | None = None
     nonlinearity: float | None = None
+    gamma: float | None = None
     visibility: float | None = None
     drift: float | None = None
     flicker: float | None = None

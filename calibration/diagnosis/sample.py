@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from calibration.diagnosis.bad_frames import find_bad_frames
 from calibration.diagnosis.bad_pixels import find_bad_pixels
 from calibration.diagnosis.grains import Grains, measure_grains
 from calibration.diagnosis.mismatch import TINY, Mismatch, mismatch
 from calibration.diagnosis.shots import BLANK, Shots, stride_for
+from calibration.diagnosis.sums import sorkin_weights
+from calibration.envelope import find_halo
 from optics.ceiling import find_ceiling
+from optics.exposure import if_few
 from optics.rows import Array, spread
 
 _PIXELS = 2048  # enough for every figure to about 2 %
@@ -23,7 +25,8 @@ _MOST_PATTERN_VALUES = 2**25
 _FAR_PAIRS = 256
 _GRAIN_PATTERNS = 24
 _GRAIN_REGION = 96  # pixels each way, in the middle of the frame
-_ENVELOPE_BLURS = 12  # to the width of the frame
+_HALO_PATTERNS = 40
+_FEWEST_LIT = 8  # pixels
 _ROUNDING_VARIANCE = 1 / 12
 _DITHERED = 0.25  # counts²: noise that is enough to make the rounding differ from frame to frame
 
@@ -79,7 +82,9 @@ class Sample:
             bad_pixels = ~good.reshape(shape)
         clipped = good & at_ceiling
 
-        chosen = (good & ~clipped)[grid]
+        # A ceiling that only a pixel or two have reached shows no heap, and would pass for a bent camera.
+        may_have_clipped = (highest == highest.max(where=good, initial=0)) & (len(grid) > 2 * _FEWEST_UNCLIPPED)
+        chosen = (good & ~clipped & ~if_few(may_have_clipped))[grid]
         clips = bool(chosen.sum() < min(_FEWEST_UNCLIPPED, len(grid) / 2))
         if clips:
             chosen = good[grid] if good[grid].any() else np.ones_like(chosen)
@@ -133,6 +138,11 @@ class Sample:
         return self.light[self.model_pairs.T].astype(float)
 
     @cached_property
+    def sorkin_weights(self) -> Array | None:
+        """(sums, patterns) those whose sums of frames vanish on a linear camera."""
+        return sorkin_weights(self.model_patterns)
+
+    @cached_property
     def level(self) -> float:
         """The mean counts above black of the model's patterns."""
         return float(self.model_frames.mean())
@@ -166,22 +176,27 @@ class Sample:
         return _ROUNDING_VARIANCE
 
     @cached_property
-    def envelope_picture(self) -> Array:
-        """(rows, columns) the mean frame with its speckle blurred away."""
-        frames = self.shots.frames[spread(self.model_pairs[:, 0], 40)]
-        mean = frames.mean(axis=0, dtype=np.float32) - np.float32(self.shots.about.black_level)
-        if not self.bad_pixels.all():
-            mean[self.bad_pixels] = np.median(mean[~self.bad_pixels])
-        widths = [max(5, 2 * (size // _ENVELOPE_BLURS) + 1) for size in mean.shape]
-        for _ in range(3):  # three boxes make nearly a Gaussian, at a cost that does not grow with its width
-            mean = ndimage.uniform_filter(mean, widths)
-        return np.asarray(mean.clip(0), float)
-
-    @cached_property
     def envelope(self) -> Array:
-        """(k,) the same at the sample's pixels, with a mean of 1."""
-        envelope = self.envelope_picture.ravel()[self.pixels] + TINY
-        return np.asarray(envelope / envelope.mean())
+        """(k,) the halo at the sample's pixels, over their mean light. It is 0 where they are hardly lit."""
+        flat: Array = np.ones(len(self.pixels))
+        if self.level < math.sqrt(self.noise):  # a halo would be fitted to the noise
+            return flat
+        frames = self.shots.frames[spread(self.model_pairs[:, 0], _HALO_PATTERNS)]
+        down, across = stride_for(self.bad_pixels.shape, _PIXELS)
+        light = np.subtract(frames[:, ::down, ::across], self.shots.about.black_level, dtype=np.float32)
+        halo = find_halo(light, ~self.bad_pixels[::down, ::across])
+        rows, columns = np.divmod(self.pixels, self.bad_pixels.shape[1])
+        envelope = (halo.profile * halo.lit)[rows // down, columns // across].astype(float)
+        picture = self.model_frames.mean(axis=(0, 1)).clip(0) + TINY
+        lit = envelope > 0
+        if lit.sum() < _FEWEST_LIT:
+            return flat
+        return np.asarray(envelope / envelope.mean() * picture[lit].sum() / picture.sum())
+
+    def levelled(self, frames: Array) -> Array:
+        """(..., k) frames over the envelope, at the pixels that are lit."""
+        lit = self.envelope > 0
+        return np.asarray(frames[..., lit] / self.envelope[lit])
 
     @cached_property
     def grains(self) -> Grains:
@@ -191,14 +206,24 @@ class Sample:
         good = ~self.bad_pixels[rows, columns]
         pairs = spread(self.model_pairs, _GRAIN_PATTERNS)
         first, second = self.shots.frames[:, rows, columns][pairs.T].astype(np.float32) * good
-        return measure_grains(first, second, (self.envelope_picture[rows, columns] + TINY) * good)
+        return measure_grains(first, second)
+
+    @cached_property
+    def lit_grains(self) -> float:
+        """About how many independent values a levelled frame holds."""
+        in_frame = self.bad_pixels.size / math.prod(self.grains.stride)
+        return max(1.0, min(len(self.pixels), in_frame) * float(np.mean(self.envelope > 0)))
 
     @cached_property
     def independent(self) -> float:
-        """About how many independent values a frame of the sample holds, given its grains and its envelope."""
-        in_frame = self.bad_pixels.size / math.prod(self.grains.stride)
-        lit_share = np.mean(self.envelope**2) ** 2 / np.mean(self.envelope**4)
-        return max(1.0, float(min(len(self.pixels), in_frame) * lit_share))
+        """The same for a frame as it is, in which the brightest part of the halo outweighs the rest."""
+        lit = self.envelope[self.envelope > 0]
+        return max(1.0, self.lit_grains * float(np.mean(lit**2) ** 2 / np.mean(lit**4)))
+
+    @cached_property
+    def noisy_pixels(self) -> float:
+        """About how many independent values its shot noise holds. However large a grain, each pixel has its own."""
+        return float(self.envelope.sum() ** 2 / np.square(self.envelope).sum())
 
     def compare(self, pairs: Array) -> Mismatch:
         return mismatch(self.light[pairs[:, 0]], self.light[pairs[:, 1]])

@@ -60,10 +60,10 @@ def settled_noise(sample: Sample) -> SettledNoise | None:
     eigenvalues = np.linalg.eigvalsh(stacked @ stacked.T / stacked.shape[1])[-freedom:]
     total = float(eigenvalues.mean())
     white = float(np.median(eigenvalues))
-    if sample.independent < 2 * freedom:  # then some eigenvalues are small whatever the noise
+    if sample.noisy_pixels < 2 * freedom:  # then some eigenvalues are small whatever the noise
         return SettledNoise(total, 0.0, total)
-    aspect = freedom / sample.independent
-    in_the_mean = total - white * (1 + 3 / math.sqrt(sample.independent) + 4 * aspect)
+    aspect = freedom / sample.noisy_pixels
+    in_the_mean = total - white * (1 + 3 / math.sqrt(sample.noisy_pixels) + 4 * aspect)
     edge = white * (1 + math.sqrt(_UNEVEN_NOISE * aspect)) ** 2  # where the Marchenko-Pastur law ends
     over_the_edge = float(np.clip(eigenvalues - edge, 0, None).mean())
     if white < _SMOOTH_NOISE:  # rounding then makes it rare and large, and the law does not hold
@@ -172,7 +172,8 @@ def _drift_between_bursts(sample: Sample) -> float | None:
         return None
     pairs = np.stack(np.meshgrid(alike[0], alike[-1]), axis=-1).reshape(-1, 2)
     excess = float(sample.compare(pairs).noise.mean()) - settled.total
-    variance = float(sample.light[alike[0]].var(axis=1).mean()) - settled.white
+    frames = sample.light[alike[0]]
+    variance = float(np.var(frames - frames.mean(axis=1, keepdims=True) * sample.envelope)) - settled.white
     by_chance = 4 * settled.total / math.sqrt(sample.independent) + FLOAT_NOISE * sample.level**2
     if excess <= by_chance + _DRIFT_OVER_WOBBLE * settled.structured or variance <= 0:
         return 0.0

@@ -9,6 +9,7 @@ import numpy as np
 from calibration import causes
 from calibration.causes import cause
 from calibration.drift.looks import Look, Looks, State
+from calibration.grains import LEAST_GRAINS
 from calibration.report import Report
 from optics.rows import Array
 
@@ -79,6 +80,9 @@ def judge(series: Looks, gap_s: float | None) -> DriftReport:
     if len(sound) < 2:
         return report if report.causes else report.with_cause(_why_featureless(undamaged[1:] or undamaged))
     report = _with_motion(report, sound, correlations, gap_s)
+    if report.decorrelation_s is not None and series.grains < LEAST_GRAINS:
+        report = dataclasses.replace(report, decorrelation_s=None)
+        report = report.with_note("decorrelation time: not measured, as the frame holds too few grains")
     clipped = float(np.mean([look.clipped for look in sound]))
     if clipped > _MOST_CLIPPED:
         remedy = "shorten the exposure, or attenuate the light"

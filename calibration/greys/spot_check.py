@@ -16,6 +16,7 @@ _EIGHTHS = np.arange(7) * (math.tau / 8)  # up to three quarters of a turn, whic
 _FEWEST_PHASES = 4  # any three fit a + b cos φ + c sin φ
 _MOST_MISFIT = 0.025  # rms, of the fringes. A stroke that is 5 % off gives 0.04, and a measured table under 0.015
 _WORSE_BY_CROSSTALK = 1.4  # times, on a chequerboard. Chance moves it by a tenth
+_BY_FLICKER = 1.0  # times its rms: the most that two passes share of it by chance
 _MOST_PIXELS = 4096
 _CLEARLY = 5  # standard errors
 
@@ -48,7 +49,9 @@ def _misfit(shots: Shots, turned: Array, phases: Array, pixels: Array) -> float:
         order = generator.permutation(len(phases))
         light[order] = shots.light(turned * phases[order, None, None])[:, pixels]
     picture = passes.mean(axis=(0, 1))
-    passes -= (passes @ picture)[..., None] * picture / (picture @ picture or 1)  # flicker goes with the picture
+    powers = passes @ picture / (picture @ picture or 1)
+    passes -= powers[..., None] * picture  # flicker goes with the picture, and only scales the fringes
+    flicker = float(np.median(np.abs(powers - np.roll(powers, 1, axis=0))))  # about its rms
 
     harmonics = np.linalg.qr(np.stack([np.ones(len(phases)), np.cos(phases), np.sin(phases)], axis=1))[0]
     fringes = passes - passes.mean(axis=1, keepdims=True)
@@ -59,4 +62,5 @@ def _misfit(shots: Shots, turned: Array, phases: Array, pixels: Array) -> float:
     by_pixel = min(((residuals[a] * residuals[b]).sum(axis=0) for a, b in pairs), key=np.sum)
     fringe_power = float(np.median([np.vdot(fringes[a], fringes[b]) for a, b in pairs]))
     clear = by_pixel.sum() > _CLEARLY * by_pixel.std() * math.sqrt(len(by_pixel))
-    return min(1.0, math.sqrt(by_pixel.sum() / fringe_power)) if clear and fringe_power > 0 else 0.0
+    misfit = math.sqrt(by_pixel.sum() / fringe_power) if clear and fringe_power > 0 else 0.0
+    return min(1.0, misfit) if misfit > _BY_FLICKER * flicker else 0.0

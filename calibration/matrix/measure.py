@@ -11,7 +11,7 @@ from calibration import causes
 from calibration.diagnosis import Diagnosis, diagnose
 from calibration.estimate import Estimate, fields
 from calibration.matrix.report import CONJUGATION_NOTE, FAILURE_NOTE, ROW_PHASE, ROW_PHASE_AND_CONJUGATION, MatrixReport
-from calibration.matrix.unseen import Trial, count_modes, if_few, mixes, mostly_noise, predicts
+from calibration.matrix.unseen import Trial, count_modes, mixes, mostly_noise, predicts
 from calibration.matrix.verdict import BEYOND_ANY_METHOD, MIXED_LIGHT, POOR_PREDICTION, Evidence, judge
 from calibration.report import NotApplicable
 from calibration.retrieval import dense, live
@@ -20,7 +20,7 @@ from calibration.stepping import STEPS_RAD, has_quarter_turns, step_phases
 from optics.backend import Backend, StoredRun
 from optics.bench import Bench
 from optics.description import Description
-from optics.exposure import exposure_for
+from optics.exposure import exposure_for, if_few
 from optics.media.medium import MAX_MATRIX_ENTRIES
 from optics.patterns import random_patterns
 from optics.rows import Array
@@ -186,7 +186,7 @@ def _report(
     modes = None
     if is_speckle and diagnosis is None:  # only a single mode is predicted exactly
         modes = 1.0
-    elif is_speckle:
+    elif is_speckle and diagnosis and not diagnosis.among(causes.LARGE_GRAINS):
         modes = count_modes(trial, estimate.background, ~left_out.reshape(about.frame_shape))
 
     evidence = Evidence(shots, about, estimate, trial, left_out, modes, mixing, likeness)

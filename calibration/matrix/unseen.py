@@ -9,6 +9,7 @@ import numpy as np
 from calibration.envelope import find_halo
 from calibration.estimate import power
 from calibration.shots import misfits
+from optics.exposure import if_few
 from optics.rows import Array
 
 NEARLY_PERFECT = 0.99
@@ -20,7 +21,6 @@ _LEAST_UNEXPLAINED = 1e-3  # that the unseen patterns can resolve
 _REPEATS_WELL = 0.97  # a limit
 _UNPREDICTED = 0.5  # of a pixel's variance
 _STANDS_OUT = 30  # times the usual pixel's squared error
-_FEW_PIXELS = 0.05  # if more than this share stand out, the fault is not theirs
 _MIXING = 0.25  # of the segments reach a pixel. A Gaussian medium has a half, by the participation ratio
 _MIXING_PIXELS = 256  # that are looked at
 _FEWEST_FOR_CONTRAST = 200  # pixels
@@ -44,10 +44,6 @@ def margin(prediction: float, limit: float | None) -> float:
 
 def _signal_to_noise(limit: float) -> float:
     return limit**2 / (1 - limit**2)
-
-
-def if_few(marked_pixels: Array) -> Array:
-    return np.asarray(marked_pixels & (marked_pixels.mean() < _FEW_PIXELS))
 
 
 def mostly_noise(limit: float | None) -> bool:

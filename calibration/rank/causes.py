@@ -15,6 +15,7 @@ from calibration.spectrum import GUARD
 from optics.rows import Array
 
 _MANY_CLIPPED = 0.1  # of the pixels
+_MOST_CLIPPED_LIGHT = 0.75  # the share of the light that falls on pixels which clipped
 _PIXELS_A_DIRECTION = 2  # with fewer, the last singular values fall steeply
 _STRUCTURED_NOISE = 1.2  # times the largest singular value that white noise could have
 _SMALL_HALO = 0.4  # the share of the pixels that is lit, in effect
@@ -44,7 +45,7 @@ def likely_causes(seen: Evidence) -> tuple[str, ...]:
     """Empty if the gate is passed."""
     flaws = seen.diagnosis.causes
     # Clipping alone fails nothing here, since the pixels that clip are left out.
-    if seen.sample.clips or flaws != named(flaws, names.SATURATED):
+    if seen.sample.clips or flaws != named(flaws, names.SATURATED) or _mostly_clipped(seen):
         pixel_causes = _too_few_pixels(seen) + _saturated(seen)
         return (*flaws, *(text for text in pixel_causes if not named(flaws, name_of(text))))
     if seen.spectrum.rank >= seen.expected_rank:
@@ -53,6 +54,15 @@ def likely_causes(seen: Evidence) -> tuple[str, ...]:
     evidence = f"the frames span {seen.spectrum.rank} of {seen.expected_rank} directions"
     unexplained = cause(names.TOO_FEW_SEGMENTS, evidence, "see whether segments are coupled, or modes are few")
     return tuple(_why_directions_are_weak(seen)) or (unexplained,)
+
+
+def _mostly_clipped(seen: Evidence) -> bool:
+    """Under a halo, the dim ring around a blinded centre can still hold the rank. It is no measure of the bench."""
+    if not seen.diagnosis.among(names.SATURATED):
+        return False
+    shots = seen.sample.shots
+    light = shots.counts.mean(axis=0) - shots.about.black_level
+    return bool(light[seen.sample.clipped_pixels.ravel()].sum() > _MOST_CLIPPED_LIGHT * light.sum())
 
 
 def _why_directions_are_weak(seen: Evidence) -> list[str]:
@@ -143,8 +153,7 @@ def _large_grains(seen: Evidence) -> list[str]:
 
 
 def _small_halo(seen: Evidence) -> list[str]:
-    envelope = seen.sample.envelope
-    lit_share = 1 / float(np.mean(envelope**2))
+    lit_share = seen.sample.noisy_pixels / len(seen.sample.pixels)
     if lit_share > _SMALL_HALO or seen.sample.level <= math.sqrt(seen.sample.noise):
         return []
     evidence = f"the light covers only about {lit_share:.0%} of the camera's pixels"

@@ -10,7 +10,7 @@ A camera that clips or is not linear makes rank out of nothing. So the bench is 
 import logging
 import math
 
-from calibration.causes import NOT_LINEAR, REPEATED_FRAMES, name_of
+from calibration.causes import LAG, NOT_LINEAR, REPEATED_FRAMES, UNSTEADY, name_of
 from calibration.diagnosis import Diagnosis
 from calibration.diagnosis.examine import examine
 from calibration.diagnosis.live import with_exposure_test
@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 CONDITION_FACTOR = 10.0
 _LETTERS = 27
+_FAKE_RANK = NOT_LINEAR, REPEATED_FRAMES, LAG, UNSTEADY  # both exposures can share what these add
 
 
 def check_rank(
@@ -132,7 +133,7 @@ def _report(trial: Trial, seen: Evidence, ideal: Spectrum) -> RankReport:
     spectrum = seen.spectrum
     about = trial.shots.about
     causes = likely_causes(seen)
-    false_rank = seen.diagnosis.among(NOT_LINEAR, REPEATED_FRAMES)
+    false_rank = seen.diagnosis.among(*_FAKE_RANK)
     condition = None if false_rank else spectrum.condition_number(seen.expected_rank)
 
     notes = [*trial.notes, *seen.diagnosis.notes]

@@ -15,7 +15,7 @@ class RankReport(Report):
     window, alphabet
         Of the contexts. None if a recording's own patterns were judged.
     rank
-        Singular values above the noise floor. None if the camera makes false ones, or hides its noise.
+        Singular values above the noise floor. None if a flaw can make false ones, or hides the noise.
     expected_rank
         The most that any medium can give for these patterns.
     condition_number

@@ -195,7 +195,7 @@ def test_a_flaw_is_named_live_and_from_a_recording(flaws, first, tmp_path):
     backend = small_gate(**flaws)
     stored = replayed(backend, sk.gate_patterns(backend, 2, 9), tmp_path / "gate.h5", 2, 9)
     assert cause_names(live)[:1] == cause_names(stored)[:1] == [first]
-    assert (live.rank is None) == ("not linear" in cause_names(live))
+    assert (live.rank is None) == bool({"not linear", "lag", "unsteady"} & set(cause_names(live)))
 
 
 def test_averaged_coarse_counts_add_no_rank():

@@ -32,7 +32,8 @@ def test_every_flaw_is_tried_at_three_strengths_on_each_slm_that_can_have_it():
 def test_it_notices_a_diagnosis_that_is_blind_to_a_flaw(monkeypatch):
     name = "single binary gamma=0.9 seed=0"
     assert card_of(name).passed
-    monkeypatch.setattr(examine, "linear", lambda *arguments: UNTESTED)
+    for test in ("linear", "power_law"):
+        monkeypatch.setattr(examine, test, lambda *arguments: UNTESTED)
     blind = card_of(name)
     assert f"{name}: rank" in blind.false_passes
     assert not blind.passed

@@ -49,7 +49,13 @@ class Case:
 
     @property
     def breaks_the_model(self) -> bool:
-        return any(flaw.breaks_from is not None and strength >= flaw.breaks_from for flaw, strength in self.doses)
+        breaking = (
+            flaw for flaw, strength in self.doses if flaw.breaks_from is not None and strength >= flaw.breaks_from
+        )
+        return any(not (flaw.undone_by and self._has(*flaw.undone_by)) for flaw in breaking)
+
+    def _has(self, key: str, least_strength: int) -> bool:
+        return any(flaw.key == key and strength >= least_strength for flaw, strength in self.doses)
 
     @property
     def right_causes(self) -> set[str]:

@@ -23,6 +23,8 @@ class Flaw:
         in spite of the flaw, so that only a wrong figure counts against a check.
     also
         Further keys that the flaw needs.
+    undone_by
+        The key of another flaw, and the first of its strengths at which the two cancel.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Flaw:
     breaks_from: int | None = None
     also: dict[str, float] = field(default_factory=dict)
     modulations: tuple[Modulation, ...] = ("binary", "phase")
+    undone_by: tuple[str, int] | None = None
 
 
 FLAWS = (
@@ -48,11 +51,26 @@ FLAWS = (
     Flaw("ghost", "slm.ghost", (0.05, 0.3, 1), (causes.LAG,), 1),
     Flaw("vibration", "slm.zero_order_jitter_rad", (0.1, 0.5, 2), (causes.UNSTEADY,), 1, {"slm.zero_order": 0.01}),
     Flaw("leakage", "slm.contrast", (100, 20, 3), (causes.LEAKAGE,), modulations=("binary",)),
-    Flaw("wrong stroke", "slm.stroke_turns", (0.95, 0.8, 2), (causes.GREY_TABLE,), 2, modulations=("phase",)),
+    Flaw(
+        "wrong stroke",
+        "slm.stroke_turns",
+        (0.95, 0.8, 2),
+        (causes.GREY_TABLE,),
+        2,
+        modulations=("phase",),
+        undone_by=("slm.grey_bend", 1),  # the grey for π then no longer gives a whole turn
+    ),
     Flaw("bent greys", "slm.grey_bend", (0.1, 0.4, 1), (causes.GREY_TABLE,), modulations=("phase",)),
     Flaw("gamma", "camera.gamma", (0.9, 0.7, 0.45), (causes.NOT_LINEAR,), 0),
     Flaw("low ceiling", "camera.ceiling", (4094, 3000, 1023), (causes.SATURATED,)),
-    Flaw("overexposure", "camera.exposure_s", (0.003, 0.03, 0.3), (causes.SATURATED,), 1),
+    Flaw(
+        "overexposure",
+        "camera.exposure_s",
+        (0.003, 0.03, 0.3),
+        (causes.SATURATED,),
+        1,
+        undone_by=("medium.flux_e_per_s", 0),
+    ),
     Flaw("shortest exposure", "camera.shortest_exposure_s", (1e-5, 5.9e-5, 1e-3), (causes.SATURATED,)),
     Flaw("offset pattern", "camera.offset_pattern", (1, 3, 6), (), also={"camera.black_level": 30}),
     Flaw("rolling bands", "camera.bands", (0.01, 0.05, 0.2), (causes.UNSTEADY,), 1),

@@ -1,5 +1,6 @@
 """Whether a check's figures are right. The truth is the set-up, or the same optics in front of an ideal camera."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from calibration.camera import CameraReport
 from calibration.diagnosis import Diagnosis
+from calibration.diagnosis.live import CEILING_NOT_REACHED
 from calibration.drift import DriftReport
 from calibration.focus import FocusReport
 from calibration.matrix import MatrixReport
@@ -22,7 +24,9 @@ from specklekit.studies.scorecard.cases import Case, as_setup
 
 # What changes from frame to frame is no part of the optics that a figure describes.
 _PASSING = "medium.flicker", "medium.fade_s", "slm.ghost", "slm.zero_order_jitter_rad"
+_LASER_OFF = {"medium.flux_e_per_s": 0, "camera.blinking_pixels": 0}
 _PATTERNS = 64
+_LOOKS = 16
 _STEADY = 0.1
 _NULL = 1e-6  # of the largest singular value: float32 rounding
 
@@ -68,7 +72,7 @@ class Truth:
 
     def doctor(self, diagnosis: Diagnosis) -> Iterator[Figure]:
         yield self._black_level(diagnosis.black_level)
-        if diagnosis.among("saturated") or diagnosis.passed:  # otherwise the light may never have reached it
+        if CEILING_NOT_REACHED not in diagnosis.notes and (diagnosis.among("saturated") or diagnosis.passed):
             yield Figure.near("ceiling", diagnosis.ceiling, self._case.keys.get("camera.ceiling", self._camera.top))
 
     def rank(self, report: RankReport) -> Iterator[Figure]:
@@ -93,9 +97,8 @@ class Truth:
         yield Figure.near("contrast", report.contrast, float(frames.std()), amount=_CONTRAST)
 
     def drift(self, report: DriftReport) -> Iterator[Figure]:
-        truth = self._case.keys.get("medium.decorrelation_s")
-        if truth:
-            yield Figure.near("decorrelation time", report.decorrelation_s, truth, _DECORRELATION)
+        if "medium.decorrelation_s" in self._case.keys:
+            yield Figure.near("decorrelation time", report.decorrelation_s, self._decorrelation_s(), _DECORRELATION)
         else:
             yield Figure("decorrelation time", report.decorrelation_s, np.inf, np.inf)
 
@@ -107,16 +110,37 @@ class Truth:
 
     def focus(self, report: FocusReport) -> Iterator[Figure]:
         if report.pattern is not None:
-            # The figure is that of the SLM's own light, against random patterns with as many segments lit.
+            # The figure is that of the SLM's own light, against what as many lit segments give on average.
             optics = self._ideal("medium.halo_radius", "slm.contrast")
-            lit = 1.0 if optics.modulation == "phase" else float(report.pattern.mean())
-            background = optics.acquire(random_patterns(optics, _PATTERNS, lit=lit)).mean()
+            if optics.modulation == "phase":
+                background = optics.acquire(random_patterns(optics, _PATTERNS)).mean()
+            else:  # half-lit patterns all share one speckle, whose chance would be in their mean
+                one_each = np.eye(report.pattern.size, dtype=np.uint8).reshape(-1, *optics.input_shape)
+                background = optics.acquire(one_each).mean() * report.pattern.sum()
             truth = float(optics.acquire(report.pattern[None])[0][report.pixel] / background)
             yield Figure.near("enhancement", report.enhancement, truth, _ENHANCEMENT)
 
+    def _decorrelation_s(self) -> float:
+        """The simulator's incoherent light does not drift, so with some of it the correlation falls to 1/e later."""
+        stated_s = float(self._case.keys["medium.decorrelation_s"])
+        if "medium.coherence" not in self._case.keys:
+            return stated_s
+        optics = self._ideal("medium.halo_radius")
+        looks = []
+        for _ in range(_LOOKS):
+            looks.append(optics.acquire(self._patterns[:1]).ravel())
+            optics.wait_until(optics.now_s() + 10 * stated_s)
+        lasting = float(np.corrcoef(looks)[np.triu_indices(_LOOKS, 1)].mean())
+        moving = (1 / math.e - lasting) / (1 - lasting) if lasting < 1 / math.e else 0
+        return stated_s * math.sqrt(-math.log(moving)) if moving else math.inf
+
     def _black_level(self, value: float | None) -> Figure:
-        tolerance = max(_BLACK_COUNTS, _BLACK_SHARE * self._camera.top)
-        return Figure.near("black level", value, self._camera.black, amount=tolerance)
+        """What the camera reads with the laser off. A gamma lifts that over the set-up's, as it bends the noise."""
+        truth = float(self._camera.black)
+        if value is not None and "camera.gamma" in self._case.keys:
+            dark = open_backend(as_setup(self._case.seed, self._case.keys | _LASER_OFF))
+            truth = float(dark.acquire(self._patterns).mean())
+        return Figure.near("black level", value, truth, amount=max(_BLACK_COUNTS, _BLACK_SHARE * self._camera.top))
 
     @cached_property
     def _patterns(self) -> Array:

@@ -1,0 +1,84 @@
+"""The camera's gamma, from Sorkin's sums (see `linear`).
+
+The size of those sums says little where the patterns change the frames only slightly. But a gamma leaves a known
+picture in them: if z ** (1 / gamma) is quadratic, the sums of z are a multiple of the sums of z log z. Looking for that
+picture alone is far keener, and the other flaws of a bench do not make it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from calibration.causes import NOT_LINEAR, cause
+from calibration.diagnosis.linear import SWITCH_OFF, beyond_flicker
+from calibration.diagnosis.mismatch import TINY
+from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.verdict import UNTESTED, Verdict
+from optics.rows import Array
+
+_FATAL = 0.05  # from 1. It moves the contrast and the gain by about as much
+_NOTABLE = 0.025
+_KNOWN_TO = 0.025  # the largest standard error with which a gamma is given
+_FATAL_ERRORS = 4.5  # fewer than `SIGNIFICANT`: this error is measured on the frames, and has light tails
+_NOTABLE_ERRORS = 3
+_CUT_OFF = 0.02  # share of the values at zero counts, from which the noise that is cut off there bends dim frames
+
+
+class Gamma(NamedTuple):
+    value: float
+    error: float
+
+
+def fit_gamma(sample: Sample) -> Gamma | None:
+    """None if the patterns have no such sums, or the pixels are too few. The error is infinite if noise is all."""
+    weights = sample.sorkin_weights
+    if weights is None:
+        return None
+    light = sample.model_frames.clip(0) + math.sqrt(sample.noise) + TINY
+    usual = light.mean(axis=(0, 1))
+    evened = 1 / np.sqrt(usual + usual.mean() / 4)  # so that every pixel has about as much shot noise
+    frames = sample.model_frames * evened
+    sums = weights @ frames
+    shapes = weights @ (light * (np.log(light / usual) - 1) * evened)
+
+    # Each exposure is searched for the picture that the other one gives, whose noise is independent.
+    found = np.zeros_like(sums[0])
+    expected = np.zeros_like(sums[0])
+    for one, other in ((0, 1), (1, 0)):
+        kept = beyond_flicker(np.stack([sums[one], shapes[one], shapes[other]]), weights, frames[other])
+        if kept is None:
+            return None
+        found += kept[0] * kept[2]
+        expected += kept[1] * kept[2]
+    return _from_slope(found, expected, _false_bend(sample))
+
+
+def _from_slope(found: Array, expected: Array, false_bend: float) -> Gamma:
+    """Both are (sums, pixels). Noise differs between the pixels, and a restless bench between the sums."""
+    total = float(expected.sum())
+    if total <= 0 or found.sum() >= total:
+        return Gamma(1.0, math.inf)
+    slope = float(found.sum()) / total
+    rest = found - slope * expected
+    scatter = max(float(np.linalg.norm(rest.sum(axis=axis))) for axis in (0, 1)) / total
+    return Gamma(1 / (1 - slope), math.hypot(scatter, false_bend))
+
+
+def _false_bend(sample: Sample) -> float:
+    """How far a linear camera's counts can seem to bend, by coarse rounding and by noise that is cut off at zero."""
+    is_cut_off = sample.span is not None and np.mean(sample.shots.counts[sample.model_pairs[:, 0]] == 0) > _CUT_OFF
+    variance = sample.repeatable_rounding + is_cut_off * sample.noise / 16
+    return math.sqrt(variance / (sample.swing + TINY))
+
+
+def power_law(gamma: Gamma | None) -> Verdict:
+    """The gamma, if it is known well."""
+    if gamma is None:
+        return UNTESTED
+    figure = gamma.value if gamma.error < _KNOWN_TO else None
+    bend = abs(1 - 1 / gamma.value)
+    if bend < max(_NOTABLE, _NOTABLE_ERRORS * gamma.error):
+        return Verdict(figure)
+    evidence = f"the counts grow as the light to a power of about {gamma.value:.2f}"
+    return Verdict(figure, cause(NOT_LINEAR, evidence, SWITCH_OFF), bend > max(_FATAL, _FATAL_ERRORS * gamma.error))
