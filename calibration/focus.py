@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from calibration import causes
 from calibration.causes import cause
-from calibration.estimate import fields, power
+from calibration.estimate import power
 from calibration.matrix import MatrixReport
+from calibration.matrix.enhancement import enhancements_of, has_false_static, light_beyond_rows
 from calibration.matrix.focusing import Targets
 from calibration.matrix.measure import typical_patterns
 from calibration.matrix.unseen import Trial
@@ -19,18 +20,17 @@ from calibration.report import NotApplicable, Report
 from calibration.shots import Shots
 from optics.backend import Backend
 from optics.bench import Bench
-from optics.rows import Array
+from optics.rows import Array, spread
 
 _FRAMES = 16  # of the focus, and of random patterns in each of two passes
-_NO_STATIC = 0.02  # static light over the SLM's, in the median pixel
-_FALSE_STATIC = 10  # times the median, which one speckle grain in a thousand would reach
 _FILLS = 0.6, 0.2, 0.05  # of the range of counts, for the brightest focus. A noisy row promises less than it gives
+_TIES = 0.6  # of a focus's frames at its highest count
+_CLEAR_NOISE = 1  # counts between frames. With less, ties come by rounding
+_NOISE_PIXELS = 1024
 _STILL_HOLDS = 0.9  # of the matrix's own prediction, as a share of what the noise allows
 _LEAST_BRIGHTNESS = 0.1  # of the light that the matrix was measured with
 _EXPOSURE_TOLERANCE = 0.1  # within this, the stated ratio of two exposures is better than a measured one
 _CLEAR_SWING = 2  # counts, rms: rounding and noise bend a smaller one
-_ONE_MODE = 0.998  # of the prediction that the noise allows. A second mode with 5 % of the light costs more
-_GROUPS = 8  # of segments, which are lit in turn
 _MOST_ERROR = 0.125  # the standard error with which an enhancement is still right to 30 %
 _LEAST_OF_THEORY = 0.5
 _LEAST_OF_EXPECTED = 0.7
@@ -128,8 +128,8 @@ def measure_focus(
     counts = frames[:, targets.numbers]
     typical = frames[np.argsort(counts[:, 0])[_FRAMES // 2]].reshape(matrix.frame_shape).copy()
     shown = dataclasses.replace(planned, pattern=pattern, frame=typical)
-    if counts.max() >= shots.ceiling:
-        evidence = f"the focus clips at {shots.ceiling:g} counts"
+    if _clips(frames, targets, shots.ceiling):
+        evidence = f"the focus clips at {counts.max():g} counts"
         clipped = cause(causes.SATURATED, evidence, "attenuate the laser, and measure the matrix again")
         return dataclasses.replace(shown, causes=(clipped,), notes=("no enhancement: the focus clipped",))
 
@@ -137,7 +137,7 @@ def measure_focus(
     light = (np.median(counts, axis=0) - bench.black_level) / _exposure_ratio(short, matrix, usual)
     background = matrix.background[targets.numbers]
     light = (light - background) / brightness + background
-    return _judged(shown, matrix, pattern, targets, light, _light_beyond_rows(shots, matrix, usual, brightness))
+    return _judged(shown, matrix, pattern, targets, light, light_beyond_rows(shots, matrix, usual, brightness))
 
 
 def _judged(
@@ -148,26 +148,12 @@ def _judged(
     usual, errors = np.transpose(usual_light(matrix.matrix, background, matrix.frame_shape, targets.numbers))
     usual *= beyond_rows
     planned_light = matrix.predict(pattern[None]).ravel()[targets.numbers]
-    enhancements = _enhancements(matrix, pattern, targets, light, usual)
-    expected = _enhancements(matrix, pattern, targets, planned_light, usual)
+    enhancements = enhancements_of(matrix, pattern, targets, light, usual)
+    expected = enhancements_of(matrix, pattern, targets, planned_light, usual)
     shown = shown.with_cause(*_weak_focus(matrix, float(enhancements.sum()), float(expected.sum()), shown.theory))
     if errors.max() > _MOST_ERROR:
         return shown.with_note("no enhancement: too few grains lie around the focus to tell the usual light there")
     return dataclasses.replace(shown, enhancement=float(enhancements.sum()), enhancements=tuple(enhancements.tolist()))
-
-
-def _light_beyond_rows(shots: Shots, matrix: MatrixReport, usual: Trial, brightness: float) -> float:
-    """The segments' light over what the rows hold of it. A fit to half-lit patterns puts a second mode elsewhere."""
-    if matrix.modulation == "phase" or usual.achieved > _ONE_MODE:
-        return 1.0
-    groups = np.arange(shots.segments) % _GROUPS == np.arange(_GROUPS)[:, None]
-    patterns = np.concatenate([groups, np.zeros_like(groups[:1])]).astype(np.uint8)
-    have_rows = matrix.matrix.any(axis=1)
-    passes = shots.light(np.concatenate([patterns] * 3))[:, have_rows].mean(axis=1).reshape(3, -1)
-    predicted = matrix.predict(patterns.reshape(-1, *matrix.input_shape)).reshape(len(patterns), -1)
-    both = np.stack([np.median(passes, axis=0) / brightness, predicted[:, have_rows].mean(axis=1)])
-    measured, expected = (both[:, :-1] - both[:, -1:]).sum(axis=1)
-    return max(1.0, float(measured / expected)) if expected > 0 else 1.0
 
 
 def _require_fitting(bench: Bench, matrix: MatrixReport) -> None:
@@ -184,15 +170,8 @@ def _central_pixel(matrix: MatrixReport) -> int:
     rows, columns = matrix.frame_shape
     down, across = np.indices(matrix.frame_shape)
     distances = np.hypot(down - rows // 2, across - columns // 2).ravel()
-    unsound = ~matrix.matrix.any(axis=1) | _has_false_static(matrix)
+    unsound = ~matrix.matrix.any(axis=1) | has_false_static(matrix)
     return int(np.argmin(distances + (rows + columns) * unsound))
-
-
-def _has_false_static(matrix: MatrixReport) -> Array:
-    """Rows with static light on a bench that has none. Their reference was dark by chance, so they are mostly error."""
-    share = power(matrix.reference) / np.maximum(power(matrix.matrix).sum(axis=1), 1e-30)
-    usual = float(np.median(share))
-    return np.asarray((share > max(_NO_STATIC, _FALSE_STATIC * usual)) & (usual < _NO_STATIC))
 
 
 def _planned(matrix: MatrixReport, targets: Targets) -> FocusReport:
@@ -244,9 +223,17 @@ def _unclipped_frames(shots: Shots, pattern: Array, targets: Targets, peak: floa
             wanted_s = shots.exposure_s * fill * shots.room / peak
             short.exposure_s = float(np.clip(wanted_s, *shots.bench.exposure_range_s))
         frames = short.counts(pattern[None].repeat(_FRAMES, axis=0))
-        if not shots.exposure_s or frames[:, targets.numbers].max() < shots.ceiling:
+        if not shots.exposure_s or not _clips(frames, targets, shots.ceiling):
             break
     return short, frames
+
+
+def _clips(frames: Array, targets: Targets, ceiling: float) -> bool:
+    """A focus may be the first light to reach a ceiling. It then loses the noise that the dimmer pixels show."""
+    counts = frames[:, targets.numbers]
+    is_pinned = (counts == counts.max(axis=0)).mean(axis=0) > _TIES
+    noise = np.median(np.abs(np.diff(spread(frames.T, _NOISE_PIXELS).astype(np.float32))))
+    return bool(counts.max() >= ceiling or (is_pinned.any() and noise >= _CLEAR_NOISE))
 
 
 def _exposure_ratio(short: Shots, matrix: MatrixReport, usual: Trial) -> float:
@@ -258,18 +245,6 @@ def _exposure_ratio(short: Shots, matrix: MatrixReport, usual: Trial) -> float:
         return stated
     measured = _random_trial(short, matrix).slope() / usual.slope()
     return measured if measured > 0 and abs(measured / stated - 1) > _EXPOSURE_TOLERANCE else stated
-
-
-def _enhancements(matrix: MatrixReport, pattern: Array, targets: Targets, light: Array, usual: Array) -> Array:
-    """``light`` is what each focus holds, in counts. The static light is no merit of the SLM's, and is taken out."""
-    background = matrix.background[targets.numbers]
-    own_direction = np.exp(1j * np.angle(matrix.matrix[targets.numbers] @ fields(pattern[None], matrix.modulation)[0]))
-    static = np.where(_has_false_static(matrix), 0, matrix.reference)[targets.numbers] / own_direction
-    own = np.sqrt((light - background - static.imag**2).clip(0)) - static.real  # solves |own + static|² = light
-
-    if matrix.modulation != "phase":
-        return np.asarray(own**2 / (usual * max(float(pattern.mean()), 1 / pattern.size)))
-    return np.asarray((own**2 + background) / usual)
 
 
 def _weak_focus(matrix: MatrixReport, measured: float, expected: float, theory: float) -> tuple[str, ...]:

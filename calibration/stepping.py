@@ -180,7 +180,8 @@ def _room_light(fringe_power: Array, level: Array, noise_power: Array) -> float:
 
 def _rest_power(fringe_power: Array, level: Array) -> Array:
     """Solve level = rest + |fringe|² / rest. The means give two roots, and the scatter about them picks one."""
-    scale = np.maximum(np.abs(level).mean(axis=0), _TINY)
+    scale = np.abs(level).mean(axis=0)
+    scale = np.maximum(scale, 1e-6 * scale.max() + _TINY)
     level = level / scale
     fringe_power = fringe_power / scale / scale
 

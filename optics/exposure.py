@@ -32,6 +32,7 @@ _STANDS_OUT = 2  # times the 99th percentile of the pixels' peaks, which speckle
 _REPEATS = 6
 _NEAR_THE_TOP = 0.7  # of the highest peaks: pixels' own ceilings differ by less
 _CLEARLY_LONGER = 1.25
+_RISEN = 1.1  # the mean light. An automatic exposure holds it closer than that
 _UNCHANGED = 0.96  # the ratio of two counts that differ by no more than noise
 
 
@@ -140,10 +141,10 @@ class _Meter:
         """Where each pixel clips at a count of its own there is no heap, but more light leaves the peaks alone."""
         black = self._bench.black_level
         highest = frames.max(axis=0) - float(black)
-        level = float(frames.mean()) - black
+        level = float(np.median(frames.mean(axis=1))) - black  # which no black frame moves
         blinded = np.median(frames.min(axis=0) - float(black)) > _UNCHANGED * np.median(highest)
         for earlier_s, earlier_level in self._levels.items():
-            if exposure_s < _CLEARLY_LONGER * earlier_s or (earlier_level > _UNCHANGED * level and not blinded):
+            if exposure_s < _CLEARLY_LONGER * earlier_s or (level < _RISEN * earlier_level and not blinded):
                 continue
             earlier = self._brightest[earlier_s][~self._bad] - float(black)
             stalled = (earlier > _UNCHANGED * highest) & (highest > _NEAR_THE_TOP * np.quantile(highest, 0.99))

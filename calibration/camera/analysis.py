@@ -23,6 +23,7 @@ READ_NOISE_TOLERANCE = 0.1
 LINEARITY_LIMIT = 0.05
 
 _SURE = 2.5  # standard errors that must fit into a tolerance
+_SURE_IF_TREMBLING = 3.5  # each scene's error then has a long tail
 _BLACK_TOLERANCE = 2.0  # counts, or a 2000th of the range if that is more
 _GAMMA_LIMIT = 0.03  # a gamma this far from 1 puts the gain 4 % off
 _BEND_LIMIT = 0.3  # the curve of a real CMOS sensor that is linear to 1 % bends by 0.2
@@ -219,7 +220,7 @@ def _with_gain(
         could_be_gamma = not unrest and report.linearity_error is None
         if could_be_gamma and transfer.bend_within_scene(still, black, curve.peak).clearly_above(0):
             return report.with_cause(_BENDS)
-        return _with_gain_at_vanishing_light(report, trend, unrest or (_TREMBLES,))
+        return _with_gain_at_vanishing_light(report, trend, unrest or (_TREMBLES,), _SURE_IF_TREMBLING)
     misses_dark = transfer.miss_of_dark_point(part, gain.value).clearly_above(_MISS_LIMIT)
     if misses_dark or transfer.bend(part).clearly_above(_BEND_LIMIT):
         return report.with_cause(*unrest, _BENDS)
@@ -237,16 +238,16 @@ def _trembles(trend: transfer.Trend, gain: Estimate, is_suspected: bool) -> bool
 
 
 def _with_gain_at_vanishing_light(
-    report: CameraReport, trend: transfer.Trend | None, unrest: tuple[str, ...]
+    report: CameraReport, trend: transfer.Trend | None, unrest: tuple[str, ...], sureness: float = _SURE
 ) -> CameraReport:
-    if trend and _is_sure(trend.gain):
+    if trend and _is_sure(trend.gain, sureness):
         report = report.with_note("gain: the speckle is not still, so its noise was followed to vanishing light")
         return dataclasses.replace(report, gain_counts_per_e=trend.gain.value)
     return report.with_note("gain: not measured, as moving speckle would pass for shot noise").with_cause(*unrest)
 
 
-def _is_sure(gain: Estimate) -> bool:
-    return _SURE * gain.error < GAIN_TOLERANCE * gain.value
+def _is_sure(gain: Estimate, sureness: float = _SURE) -> bool:
+    return sureness * gain.error < GAIN_TOLERANCE * gain.value
 
 
 def _lack_of_range(brights: list[Scene]) -> str:

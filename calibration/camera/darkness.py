@@ -22,6 +22,7 @@ RESOLVED = 0.24
 
 _UNCLIPPED = 0.7  # of the highest count
 _UNEVEN = 4  # times the variance that noise alone gives to the rise from one dark scene to another
+_DIM_SCENE = 0.1  # of the brightest
 _MOST_SCENES = 64  # more would not improve the intercept
 
 
@@ -47,11 +48,18 @@ def from_dark_scenes(darks: list[Scene], highest_count: float) -> Darkness:
 
 
 def from_lit_scenes(brights: list[Scene], black_level: float, highest_count: float) -> Darkness:
-    """With no dark scene, the black level must be taken as stated. The darkest grains then tell the variance."""
+    """With no dark scene, the black level must be taken as stated. The darkest light then tells the variance."""
     scenes = [scene.only(scene.steady & (scene.mean < _UNCLIPPED * highest_count)) for scene in brights[:_MOST_SCENES]]
+    scenes = [scene for scene in scenes if len(scene.mean)] or scenes
     light = np.concatenate([scene.mean for scene in scenes]) - black_level
     variance = np.concatenate([scene.variance for scene in scenes])
-    unlit_variance = _variance_without_light(light, variance, scenes[0].variance_error)
+    error = scenes[0].variance_error
+    means = np.array([(scene.mean.mean() - black_level, scene.variance.mean()) for scene in scenes if len(light)])
+    if len(means) > 2 and means[:, 0].min() < _DIM_SCENE * means[:, 0].max():
+        # Whole scenes are better if one is dim, since a pixel may look dark only for its own black level.
+        light, variance = means.T
+        error /= math.sqrt(len(scenes[0].mean))
+    unlit_variance = _variance_without_light(light, variance, error)
     return Darkness(Estimate(black_level, 0.0), unlit_variance, None, is_measured=False)
 
 

@@ -88,7 +88,10 @@ def measure_camera(backend: Backend, *, diagnosis: Diagnosis | None = None) -> C
     elif bench.adjustable:
         report = _over_exposures(bench, diagnosis)
     else:
-        report = _at_one_exposure(bench, _graded_scenes(bench), diagnosis)
+        for rounds in _ROUNDS:
+            report = _at_one_exposure(bench, _graded_scenes(bench, rounds), diagnosis)
+            if not _needs_more_frames(report, diagnosis):
+                break
     return _explained(report, diagnosis)
 
 
@@ -98,10 +101,12 @@ def _explained(report: CameraReport, diagnosis: Diagnosis) -> CameraReport:
     erratic[tuple(np.concatenate([report.hot, report.dead]).T)] = False
     if erratic.any():
         report = report.with_note(f"left out {erratic.sum()} pixel(s) that the diagnosis found to be erratic")
+    if causes.named(report.causes[:1], causes.NOT_LINEAR) and diagnosis.gamma is not None:
+        return dataclasses.replace(report, causes=diagnosis.among(*_UNREST) + report.causes)  # they fake a bend
     vague = causes.TOO_DIM, causes.SATURATED, causes.EXPOSURE
     if not causes.named(report.causes[:1], *vague):
         return report
-    found = diagnosis.among(*vague, causes.REPEATED_FRAMES, causes.BAD_FRAMES)
+    found = diagnosis.among(*vague, causes.REPEATED_FRAMES, causes.BAD_FRAMES, causes.INCOHERENT)
     return dataclasses.replace(report, causes=found + report.causes[1:]) if found else report
 
 
@@ -139,12 +144,13 @@ def _recorded_scenes(recording: StoredRun) -> list[Exposures]:
     return [Exposures(pick(recording, groups[number]), lit[number]) for number in chosen]
 
 
-def _graded_scenes(bench: Bench) -> Iterator[Exposures]:
+def _graded_scenes(bench: Bench, rounds: int) -> Iterator[Exposures]:
     """Ever more segments lit, which stands in for ever longer exposures."""
     depth = _depth(bench)
     if bench.modulation != "phase":
         yield Exposures(_hold(bench, np.zeros(bench.input_shape, np.uint8), depth, None, LEAD_IN), bright=False)
     shares = np.geomspace(1 / math.prod(bench.input_shape), 0.5, _BRIGHT_RUNGS)
+    shares = np.concatenate([shares, np.linspace(0.5, 1, _BRIGHT_RUNGS * (rounds - 1))])
     for seed, share in enumerate(shares):
         pattern = random_patterns(bench, 1, seed, lit=share)[0]
         yield Exposures(_hold(bench, pattern, depth, None, LEAD_IN), bright=True)
@@ -154,8 +160,27 @@ def _at_one_exposure(bench: Bench, exposures: Iterable[Exposures], diagnosis: Di
     scenes = _reduced(bench, exposures, bench.black_level, diagnosis)
     # Light that leaks through the dark SLM cannot be followed to zero here. It shows as a fixed speckle.
     if scenes.pixels > 1 and any(fixed_variance(dark) > 0.25 * max(dark.variance.mean(), 1) for dark in scenes.darks):
-        scenes = dataclasses.replace(scenes, darks=[])
-    return judge(scenes, bench.black_level, diagnosis.explain(*_UNREST))
+        scenes = scenes.without_darkness()
+    return _judged(bench, scenes, bench.black_level, diagnosis, diagnosis.explain(*_UNREST))
+
+
+def _judged(bench: Bench, scenes: Scenes, black: float, diagnosis: Diagnosis, unrest: tuple[str, ...]) -> CameraReport:
+    """Light that is even, or moves, cannot be told from black by its speckle, and dark scenes may hold some.
+
+    So on a bench that the diagnosis fails, a black level counts only if it is the ``black`` that was known before.
+    """
+    report = judge(scenes, black, unrest)
+    if report.black_level is None or diagnosis.passed:
+        return report
+    if black_level_remedy(dataclasses.replace(bench.describe(), black_level=black), report.black_level):
+        return judge(dataclasses.replace(scenes, darks=[]), black, unrest)
+    return report
+
+
+def _needs_more_frames(report: CameraReport, diagnosis: Diagnosis) -> bool:
+    is_unsure = causes.named(report.causes, causes.TOO_DIM, causes.TOO_FEW_PIXELS, causes.UNSTEADY)
+    is_hopeless = diagnosis.among(*_UNREST, causes.TOO_DIM, causes.SATURATED, causes.EXPOSURE, causes.REPEATED_FRAMES)
+    return bool(is_unsure and not is_hopeless and np.count_nonzero(~diagnosis.bad_pixels) >= LEAST_PIXELS)
 
 
 class _Control(NamedTuple):
@@ -201,28 +226,12 @@ def _over_exposures(bench: Bench, diagnosis: Diagnosis) -> CameraReport:
         ladder = _Ladder(bench, pattern, control, diagnosis, black)
         scenes = ladder.with_dose_error(_reduced(bench, ladder.scenes(rounds), black, diagnosis))
         unrest = diagnosis.explain(*_UNREST) + (diagnosis.among(causes.TOO_DIM) if ladder.stayed_dark(scenes) else ())
-        report = judge(scenes, black, unrest)
-        if _is_unconfirmed(bench, report.black_level, diagnosis):
-            report = judge(dataclasses.replace(scenes, darks=[]), black, unrest)
-        needs_more_frames = causes.named(report.causes, causes.TOO_DIM, causes.TOO_FEW_PIXELS, causes.UNSTEADY)
-        if not (needs_more_frames and diagnosis.passed and scenes.pixels >= LEAST_PIXELS):
+        report = _judged(bench, scenes, black, diagnosis, unrest)
+        if not _needs_more_frames(report, diagnosis):
             break
     if report.black_level is not None and (remedy := black_level_remedy(bench.describe(), report.black_level)):
         return report.with_cause(cause(causes.BLACK_LEVEL, "it would pass for stray light in every check", remedy))
     return report
-
-
-def _is_unconfirmed(bench: Bench, black_level: float | None, diagnosis: Diagnosis) -> bool:
-    """Whether this may be light, at a shortest exposure that the camera does not state.
-
-    Light that is even, or moves, cannot be told from black by its speckle. So on a bench that the diagnosis fails,
-    a black level counts only if the set-up or the diagnosis has the same.
-    """
-    if black_level is None or diagnosis.passed:
-        return False
-    about = bench.describe()
-    known = about if diagnosis.black_level is None else dataclasses.replace(about, black_level=diagnosis.black_level)
-    return bool(black_level_remedy(known, black_level))
 
 
 class _Ladder:

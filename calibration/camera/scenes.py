@@ -95,6 +95,10 @@ class Scenes:
     dose_error: float | None = None
     """If the speckle or the laser changed between the scenes: the share by which that may shift their mean light."""
 
+    def without_darkness(self) -> Scenes:
+        """With the dark scenes taken as the dimmest lit ones."""
+        return dataclasses.replace(self, darks=[], brights=self.darks + self.brights)
+
 
 def reduce_scenes(
     exposures: Iterable[Exposures], black_level: float, suspects: Array | None = None, known: BadPixels | None = None

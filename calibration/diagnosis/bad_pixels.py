@@ -7,9 +7,13 @@ from scipy import ndimage
 
 from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, mismatch
 from calibration.diagnosis.shots import Shots
-from optics.rows import Array, block_rows, blocks
+from optics.rows import Array, block_rows, blocks, spread
 
 _NOISIER = 8  # times the noise power of pixels as bright. From about 7, one pixel raises the gate's noise floor
+_RANDOM = 0.1  # noise power over the level squared
+_FAR_NOISIER = 20  # times the noise power that 98 % of the pixels stay under
+_WILD = 30  # times the squared change that nine pixels in ten stay under
+_SAMPLE = 4096  # pixels that tell that change
 _BRIGHTNESS_GROUPS = 16
 _GROUP_PIXELS = 32
 _ROUNDING_NOISE = 0.25  # counts²: the most that rounding makes of a steady level
@@ -55,10 +59,13 @@ def _tally(shots: Shots, pairs: Array) -> _Tallies:
     floor = np.full(pixels, np.inf)
     for rows in blocks(len(pairs), max(1, block_rows(pixels) // 16)):
         first, second = np.subtract(shots.counts[pairs[rows].T], shots.about.black_level, dtype=np.float32)
-        differences = mismatch(first, second)
-        noise += np.einsum("ij,ij->j", differences.rest, differences.rest) / 2
         change = second - first
-        raw_noise += np.einsum("ij,ij->j", change, change) / 2
+        changed = np.einsum("ij,ij->j", change, change) / 2
+        raw_noise += changed
+        # In dim light a few wild pixels would pass for flicker, and so make all the others seem noisy.
+        wild = changed > _WILD * np.quantile(spread(changed, _SAMPLE), 0.9)
+        differences = mismatch(first, second, ignored=np.flatnonzero(wild))
+        noise += np.einsum("ij,ij->j", differences.rest, differences.rest) / 2
         level += np.minimum(first, second).sum(axis=0)
         floor = np.minimum(floor, differences.mean.min(axis=0))
         total += differences.mean.sum(axis=0)
@@ -76,14 +83,18 @@ def _erratic(tallies: _Tallies, pairs: int, *, rounded: bool) -> Array:
     group_levels = np.array([np.median(level[group]) for group in groups])
     group_noises = np.array([np.median(noise[group]) for group in groups])
     usual = np.interp(level, group_levels, group_noises)
-    if group_levels[-1] > 0:  # beyond the brightest group, it grows at most as drift does: with the square
-        usual *= np.clip(level / group_levels[-1], 1, None) ** 2
+    # Beyond the brightest group, the part that comes with the light grows at most as drift does: with the square.
+    of_light = max(group_noises[-1] - group_noises[0], 0.1 * group_noises[-1])
+    brightest = max(group_levels[-1], np.sqrt(group_noises[-1]), TINY)
+    usual += of_light * (np.clip(level / brightest, 1, None) ** 2 - 1)
     usual = np.maximum(usual, np.median(noise))
     least = _ROUNDING_NOISE if rounded else FLOAT_NOISE * float(np.max(level**2)) + TINY
     excess = noise / (usual + least)
     by_chance = _NOISIER * (1 + 10 / pairs)
     by_restless_light = 4 * np.quantile(excess, 0.9) ** 2  # drift and vibration give all the pixels a long tail
-    return np.asarray(excess > max(by_chance, by_restless_light))
+    # A time stamp is bright as well, and hides in that tail. But unlike a bright grain it hardly repeats at all.
+    is_random = (noise > _RANDOM * level**2) & (noise > _FAR_NOISIER * (np.quantile(noise, 0.98) + least))
+    return np.asarray(is_random | (excess > max(by_chance, by_restless_light)))
 
 
 def _hot(tallies: _Tallies, shape: tuple[int, ...]) -> Array:

@@ -19,6 +19,7 @@ _KNOWN_TO = 0.3  # the noise, relative to the mean, within which a profile count
 _ROUGHEST = 0.35  # the same with the chance of few grains. Beyond it, no profile would stand out
 _PHASE_SCATTER = 3  # the relative variance of what one grain tells of a turned tile
 _BEYOND_CHANCE = 36  # χ² of nine tiles, which an even beam reaches once in 50,000 times
+_FEWEST_SEEN = 0.7  # of the tiles. A bad frame may have cost a tile its only pattern
 _SOLVING_STEPS = 20
 _LARGEST_SHARE = 0.9
 _LEAKY = 0.5  # share of the light that stays on. A 100:1 SLM has 0.2 to 0.3 with two segments of 54 lit
@@ -116,10 +117,12 @@ def _fit_tiles(sample: Sample, switched: Array, responses: Array) -> tuple[Array
     tiles = tile_of_segments(sample.shots.about.input_shape)
     unknown = np.ones(len(tiles)), math.inf
     design = np.column_stack([switched[:, tiles == tile].sum(axis=1) for tile in range(tiles.max() + 1)]).astype(float)
-    if not design.any(axis=0).all():
+    seen = design.any(axis=0)
+    if seen.mean() < _FEWEST_SEEN:
         return unknown
     inverse = np.linalg.pinv(design)
     per_segment = inverse @ responses
+    per_segment[~seen] = np.median(per_segment[seen])
     freedom = len(design) - np.linalg.matrix_rank(design)
     scatter = math.sqrt(float(np.sum((responses - design @ per_segment) ** 2)) / max(freedom, 1))
     error = scatter * float(np.linalg.norm(inverse, axis=1).max())

@@ -21,7 +21,9 @@ from optics.rows import Array
 
 _FEW_BAD_FRAMES = 5
 _FEW_BAD_SHARE = 0.01
-_GROSS_BEND = 0.2
+_ROUGHEST_GAMMA = 0.06  # its standard error, on a restless bench
+_STEEP_GAMMA = 1.4  # heaps the noise on a few pixels, which looks like vibration
+_GROSS_FADE = 0.25
 _SURELY_INCOHERENT = 0.2  # neither a bent camera nor an uneven beam lowers the visibility as far
 
 
@@ -31,12 +33,13 @@ class _Findings:
     weaknesses: list[str] = field(default_factory=list)
     figures: dict[str, float | None] = field(default_factory=dict)
 
-    def add(self, verdict: Verdict, figure: str | None = None) -> bool:
+    def add(self, verdict: Verdict, figure: str | None = None, *, first: bool = False) -> bool:
         """Keep a verdict, and its figure under that name. Returns whether the bench fails by it."""
         if figure:
             self.figures[figure] = verdict.figure
         if verdict.cause:
-            (self.causes if verdict.fatal else self.weaknesses).append(verdict.cause)
+            kept = self.causes if verdict.fatal else self.weaknesses
+            kept.insert(0 if first else len(kept), verdict.cause)
         return verdict.fatal
 
     def fail_by(self, name: str) -> None:
@@ -85,11 +88,14 @@ def _is_paired(sample: Sample, found: _Findings) -> bool:
 
 
 def _is_still(sample: Sample, found: _Findings) -> bool:
-    """Bands seem to drift if they roll slowly, and drift wobbles too."""
-    if found.add(still.bands(sample)) or found.add(still.drift(sample), "drift") or found.add(still.wobble(sample)):
+    """Bands seem to drift if they roll slowly, and so does a light that goes out. Drift wobbles too."""
+    fading = still.fading(sample)
+    if found.add(still.bands(sample)) or (abs(fading.figure or 0) > _GROSS_FADE and found.add(fading)):
+        return False
+    if found.add(still.drift(sample), "drift") or found.add(still.wobble(sample)):
         return False
     found.add(still.flicker(sample), "flicker")
-    return not found.add(still.fading(sample))
+    return not found.add(fading)
 
 
 def _test_model(sample: Sample, found: _Findings, clipping: Verdict) -> None:
@@ -105,13 +111,13 @@ def _test_model(sample: Sample, found: _Findings, clipping: Verdict) -> None:
     uneven = evenly_lit(sample, beam)
     visibility = interfering(sample, beam, error, curve)
 
-    # With no figure, the interference was only a curve. It also seems so where one tile has most of the light.
-    is_gone = not uneven.fatal if visibility.figure is None else visibility.figure < _SURELY_INCOHERENT
-    surely_incoherent = visibility.fatal and is_gone
+    surely_incoherent = visibility.fatal and visibility.figure is not None and visibility.figure < _SURELY_INCOHERENT
     if surely_incoherent:
         found.add(visibility, "interference")
     found.add(clipping)
     if not _is_linear(found, bent, gamma):
+        if visibility.figure is None:  # the curve itself may be all that seems to interfere
+            found.add(visibility)
         return
     found.add(light.grains(sample))
     found.add(leakage(sample, beam))
@@ -130,11 +136,12 @@ def _is_linear(found: _Findings, bent: Verdict, gamma: Gamma | None) -> bool:
 
 def _test_restless_for_bend(sample: Sample, found: _Findings) -> None:
     """A gamma stands out even from a ghost or from drift, and it spoils figures that those do not."""
-    law = power_law(fit_gamma(sample))
+    gamma = fit_gamma(sample)
+    if gamma is None or gamma.error > _ROUGHEST_GAMMA:
+        return
+    law = power_law(gamma)
     found.figures["gamma"] = law.figure
-    bent = linear(sample, model_error(sample), None)
-    if law.fatal or (bent.figure or 0) > _GROSS_BEND:
-        found.add(law if law.fatal else bent)
+    found.add(law, first=gamma.value > _STEEP_GAMMA)
 
 
 def _too_many_bad_frames(sample: Sample) -> Verdict:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.causes import EXPOSURE, NOT_LINEAR, cause
-from calibration.diagnosis.linear import SWITCH_OFF
+from calibration.diagnosis.linear import SWITCH_OFF, means_are_pinned
 from calibration.diagnosis.mismatch import TINY, mismatch
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
@@ -29,7 +29,6 @@ _CUT_OFF = 0.15  # of the values at zero: with fewer, the mean gains under a ten
 _CLEAR = 4  # the speckle's variance over the noise's
 _FAR_OUT = 5  # times the span of the middle 80 % of the pixels
 _FEWEST_PIXELS = 8
-_PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
 _OVEREXPOSURE = 16  # brings the mean of well-exposed speckle to the ceiling
 _DARK_FRAMES = 4
 _SECOND_DARK = 0.25  # of the usual exposure
@@ -62,7 +61,7 @@ def exposure_applied(bench: Bench, sample: Sample, exposure_s: float) -> Verdict
             return Verdict(delay)
         moved_at_first |= bool(followed[0])
 
-    if moved_at_first or _means_are_pinned(sample):
+    if moved_at_first or means_are_pinned(sample):
         return Verdict(None, cause(NOT_LINEAR, "the frames keep their brightness at any exposure", SWITCH_OFF), True)
     evidence = "the frames are as bright at any exposure, though the camera says that it took it"
     remedy = "put the camera in its manual, timed exposure mode, and check the driver's set_exposure"
@@ -85,13 +84,6 @@ def _anchor_speckle(sample: Sample) -> Array | None:
     strength = float(frame @ weights)
     noise = sample.noise + sample.repeatable_rounding + TINY
     return weights / strength if strength > _CLEAR * noise * len(weights) else None
-
-
-def _means_are_pinned(sample: Sample) -> bool:
-    """Whether the frames' means vary less than the means of so many grains must."""
-    frames = sample.model_frames[0]
-    by_speckle = float(frames.var(axis=0).mean()) / len(sample.pixels)
-    return bool(frames.mean(axis=1).var() < _PINNED * by_speckle)
 
 
 def overexposed_ceiling(bench: Bench, sample: Sample, exposure_s: float) -> tuple[float | None, bool]:
@@ -124,7 +116,7 @@ def black_level(bench: Bench, sample: Sample, exposure_s: float, only_if_dark: b
     short, longer = darks
     share = short.exposure_s / (longer.exposure_s - short.exposure_s)
     kept = longer.halves.max(axis=0) < (sample.ceiling or math.inf)
-    kept &= ~_stand_out(short.halves.max(axis=0))  # in dim light, the diagnosis misses a pixel that blinks
+    kept &= ~_stand_out(short.halves.max(axis=0))  # a pixel may blink here for the first time
     if kept.mean() < _FEWEST_UNCLIPPED:
         return None
     base = short.halves[:, kept]

@@ -14,6 +14,7 @@ from calibration.causes import NOT_LINEAR, cause
 from calibration.diagnosis.linear import SWITCH_OFF, beyond_flicker
 from calibration.diagnosis.mismatch import TINY
 from calibration.diagnosis.sample import Sample
+from calibration.diagnosis.still import bands
 from calibration.diagnosis.verdict import UNTESTED, Verdict
 from optics.rows import Array
 
@@ -22,6 +23,9 @@ _NOTABLE = 0.025
 _KNOWN_TO = 0.025  # the largest standard error with which a gamma is given
 _FATAL_ERRORS = 4.5  # fewer than `SIGNIFICANT`: this error is measured on the frames, and has light tails
 _NOTABLE_ERRORS = 3
+_SLIGHT = 0.2  # from 1: one fit is enough
+_REFITS = 2
+_BY_BANDS = 4  # times their mean square. They roll in step with the frames, so no scatter shows it
 _CUT_OFF = 0.02  # share of the values at zero counts, from which the noise that is cut off there bends dim frames
 
 
@@ -35,10 +39,25 @@ def fit_gamma(sample: Sample) -> Gamma | None:
     weights = sample.sorkin_weights
     if weights is None:
         return None
-    light = sample.model_frames.clip(0) + math.sqrt(sample.noise) + TINY
+    noise_rms = math.sqrt(sample.noise) + TINY
+    first = _fit(sample.model_frames, weights, noise_rms)
+    if first is None:
+        return None
+    gamma = first.value
+    # The picture is that of a slight bend. So a strong one is taken out, and what is left is fitted again.
+    is_strong = sample.level > noise_rms and abs(gamma - 1) > max(_SLIGHT, _FATAL_ERRORS * first.error)
+    for _ in range(_REFITS if is_strong else 0):
+        straightened = sample.level * (sample.model_frames.clip(0) / sample.level) ** (1 / gamma)
+        gamma *= (_fit(straightened, weights, noise_rms) or Gamma(1, 0)).value
+    return Gamma(gamma, math.hypot(first.error, _false_bend(sample)))
+
+
+def _fit(frames: Array, weights: Array, noise_rms: float) -> Gamma | None:
+    """``frames`` is (2, patterns, pixels)."""
+    light = frames.clip(0) + noise_rms
     usual = light.mean(axis=(0, 1))
     evened = 1 / np.sqrt(usual + usual.mean() / 4)  # so that every pixel has about as much shot noise
-    frames = sample.model_frames * evened
+    frames = frames * evened
     sums = weights @ frames
     shapes = weights @ (light * (np.log(light / usual) - 1) * evened)
 
@@ -51,10 +70,10 @@ def fit_gamma(sample: Sample) -> Gamma | None:
             return None
         found += kept[0] * kept[2]
         expected += kept[1] * kept[2]
-    return _from_slope(found, expected, _false_bend(sample))
+    return _from_slope(found, expected)
 
 
-def _from_slope(found: Array, expected: Array, false_bend: float) -> Gamma:
+def _from_slope(found: Array, expected: Array) -> Gamma:
     """Both are (sums, pixels). Noise differs between the pixels, and a restless bench between the sums."""
     total = float(expected.sum())
     if total <= 0 or found.sum() >= total:
@@ -62,14 +81,14 @@ def _from_slope(found: Array, expected: Array, false_bend: float) -> Gamma:
     slope = float(found.sum()) / total
     rest = found - slope * expected
     scatter = max(float(np.linalg.norm(rest.sum(axis=axis))) for axis in (0, 1)) / total
-    return Gamma(1 / (1 - slope), math.hypot(scatter, false_bend))
+    return Gamma(1 / (1 - slope), scatter)
 
 
 def _false_bend(sample: Sample) -> float:
-    """How far a linear camera's counts can seem to bend, by coarse rounding and by noise that is cut off at zero."""
+    """How far linear counts can seem to bend: by coarse rounding, noise that is cut off at zero, or bands."""
     is_cut_off = sample.span is not None and np.mean(sample.shots.counts[sample.model_pairs[:, 0]] == 0) > _CUT_OFF
     variance = sample.repeatable_rounding + is_cut_off * sample.noise / 16
-    return math.sqrt(variance / (sample.swing + TINY))
+    return math.sqrt(variance / (sample.swing + TINY)) + _BY_BANDS * (bands(sample).figure or 0) ** 2
 
 
 def power_law(gamma: Gamma | None) -> Verdict:

@@ -25,6 +25,7 @@ _CUT_NOISE = 0.1  # of the noise power: what a camera repeats if it cuts its noi
 _BLINDING_FLICKER = 0.01  # rms: from here on it can hide a bend that matters
 _MOST_DIRECTIONS = 0.5  # of the pixels: with more, too little is left beyond the true frames
 _GAIN_FOLLOWS = -0.05  # the change of gain for a change of the frame before, both relative
+_PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
 _COMPRESSED = -0.05
 SWITCH_OFF = "switch off the camera's gamma, automatic exposure and automatic gain"
 
@@ -90,10 +91,20 @@ def linear(sample: Sample, error: float | None, curve: Curve | None) -> Verdict:
     frames = sample.model_frames[0]
     spread = max(float(frames.std(axis=1).max()), 0.5 * float(frames.mean(axis=1).max())) + TINY
     figure = math.sqrt(_FRAMES_IN_A_SUM * error) / spread
+    # An automatic exposure has little to do behind a phase SLM. A lossless fibre pins the means too, but adds no sums.
+    if figure > _NOTABLE / 2 and means_are_pinned(sample):
+        return Verdict(figure, cause(NOT_LINEAR, "every frame is made as bright as the others", SWITCH_OFF), True)
     if figure < _NOTABLE:
         return Verdict(figure)
     evidence = f"sums of frames that vanish on a linear camera reach {figure:.0%} of the speckle's spread"
     return Verdict(figure, cause(NOT_LINEAR, evidence, SWITCH_OFF), figure > _FATAL)
+
+
+def means_are_pinned(sample: Sample) -> bool:
+    """Whether the frames' means vary less than the means of so many grains must."""
+    frames = sample.model_frames[0]
+    by_speckle = float(frames.var(axis=0).mean()) / len(sample.pixels)
+    return bool(frames.mean(axis=1).var() < _PINNED * by_speckle)
 
 
 def automatic_gain(sample: Sample) -> Verdict:

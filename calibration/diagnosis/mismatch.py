@@ -27,11 +27,15 @@ class Mismatch(NamedTuple):
         return mean_product(self.rest, self.rest) / 2
 
 
-def mismatch(first: Array, second: Array) -> Mismatch:
-    """Compare (m, pixels) frames above black, row by row."""
+def mismatch(first: Array, second: Array, ignored: Array | None = None) -> Mismatch:
+    """Compare (m, pixels) frames above black, row by row. The pixels ``ignored`` have no say in the gain."""
     mean = (first + second) / 2
     rest = second - first
-    gain = mean_product(rest, mean) / (mean_product(mean, mean) + TINY)
+    voting = mean
+    if ignored is not None and len(ignored):
+        voting = mean.copy()
+        voting[:, ignored] = 0
+    gain = mean_product(rest, voting) / (mean_product(mean, voting) + TINY)
     rest -= gain[:, None].astype(mean.dtype) * mean
     return Mismatch(gain, rest, mean)
 

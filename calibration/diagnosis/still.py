@@ -104,7 +104,7 @@ def drift(sample: Sample) -> Verdict:
     share = min(max(shares), 1.0)
     if share < _NOTABLE_DRIFT:
         return Verdict(share)
-    evidence = f"the speckle changed by {100 * share:.2g} % while these frames were taken"
+    evidence = f"the speckle changed by {100 * share:.{3 if share > 0.99 else 2}g} % while these frames were taken"
     return Verdict(share, cause(DRIFT, evidence, _HOLD_STILL), share > _FATAL_DRIFT)
 
 

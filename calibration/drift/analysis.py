@@ -9,7 +9,6 @@ import numpy as np
 from calibration import causes
 from calibration.causes import cause
 from calibration.drift.looks import Look, Looks, State
-from calibration.grains import LEAST_GRAINS
 from calibration.report import Report
 from optics.rows import Array
 
@@ -21,6 +20,7 @@ MOST_POWER_CHANGE = 0.1
 """Twice this takes a third off a trained model's score."""
 
 _MOST_CLIPPED = 0.05
+_LEAST_GRAINS = 16  # by the rough count. With fewer, chance moves the decorrelation time by over 15 %
 _DELAY_BIN = 0.1  # of the delay's logarithm
 _RESOLVED_GAPS = 8  # times the gap between a look's two exposures, within which the speckle must hardly change
 _CLOSE_DELAYS = 1.5  # between delays in this ratio, any curve is nearly straight
@@ -80,7 +80,7 @@ def judge(series: Looks, gap_s: float | None) -> DriftReport:
     if len(sound) < 2:
         return report if report.causes else report.with_cause(_why_featureless(undamaged[1:] or undamaged))
     report = _with_motion(report, sound, correlations, gap_s)
-    if report.decorrelation_s is not None and series.grains < LEAST_GRAINS:
+    if report.decorrelation_s is not None and series.grains < _LEAST_GRAINS:
         report = dataclasses.replace(report, decorrelation_s=None)
         report = report.with_note("decorrelation time: not measured, as the frame holds too few grains")
     clipped = float(np.mean([look.clipped for look in sound]))

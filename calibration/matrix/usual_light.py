@@ -85,8 +85,9 @@ def _light_around(row_powers: Array, number: int, chance: _Chance) -> UsualLight
     halo = terms @ np.linalg.lstsq(centred, logs - logs.mean())[0]
 
     variance = chance.of_mean(len(logs))
-    if len(logs) >= _FEWEST_FOR_HALO and halo.var() > _BEYOND_CHANCE * _HALO_TERMS * variance:
-        logs -= halo
-        variance *= _HALO_COSTS
+    if len(logs) >= _FEWEST_FOR_HALO:
+        if halo.var() > _BEYOND_CHANCE * _HALO_TERMS * variance:
+            logs -= halo
+        variance *= _HALO_COSTS  # a halo too weak to stand out costs as much as fitting one
     mean_over_median = math.exp(chance.variance / 3)  # of the gamma law. The median is safe from bad rows
     return UsualLight(float(np.exp(np.median(logs))) * mean_over_median, math.sqrt(variance))

@@ -93,7 +93,8 @@ def _modes_in_spite_of_prediction(seen: Evidence, diagnosis: Diagnosis) -> tuple
     suspected = diagnosis.explain(causes.SEVERAL_MODES, causes.SMALL_GRAINS) if seen.mixing else ()
     imperfect = seen.trial.achieved < NEARLY_PERFECT
     if seen.modes is None:
-        return suspected if imperfect else ()
+        untested = diagnosis.explain(causes.INCOHERENT, causes.LARGE_GRAINS) if seen.mixing else ()
+        return (suspected or untested) if imperfect else ()
     return _several_modes(seen, diagnosis, _MOST_MODES if imperfect or suspected else _MOST_MODES_IF_PREDICTED)
 
 

@@ -34,6 +34,7 @@ _NULL = 1e-6  # of the largest singular value: float32 rounding
 _BLACK_COUNTS = 2
 _BLACK_SHARE = 5e-4  # of the range, if that is more
 _GAIN = 0.05
+_GAMMA = 0.05
 _CONTRAST = 0.08
 _DECORRELATION = 0.15
 _CONDITION = 0.25
@@ -72,6 +73,8 @@ class Truth:
 
     def doctor(self, diagnosis: Diagnosis) -> Iterator[Figure]:
         yield self._black_level(diagnosis.black_level)
+        gamma = self._camera.gamma
+        yield Figure.near("gamma", diagnosis.gamma, gamma, amount=_GAMMA + abs(gamma - 1) / 3)
         if CEILING_NOT_REACHED not in diagnosis.notes and (diagnosis.among("saturated") or diagnosis.passed):
             yield Figure.near("ceiling", diagnosis.ceiling, self._case.keys.get("camera.ceiling", self._camera.top))
 
@@ -111,7 +114,7 @@ class Truth:
     def focus(self, report: FocusReport) -> Iterator[Figure]:
         if report.pattern is not None:
             # The figure is that of the SLM's own light, against what as many lit segments give on average.
-            optics = self._ideal("medium.halo_radius", "slm.contrast")
+            optics = self._ideal("medium.halo_radius", "slm.contrast", "slm.zero_order")
             if optics.modulation == "phase":
                 background = optics.acquire(random_patterns(optics, _PATTERNS)).mean()
             else:  # half-lit patterns all share one speckle, whose chance would be in their mean
