@@ -150,7 +150,9 @@ def _judged(
     planned_light = matrix.predict(pattern[None]).ravel()[targets.numbers]
     enhancements = enhancements_of(matrix, pattern, targets, light, usual)
     expected = enhancements_of(matrix, pattern, targets, planned_light, usual)
-    shown = shown.with_cause(*_weak_focus(matrix, float(enhancements.sum()), float(expected.sum()), shown.theory))
+    shown = shown.with_cause(
+        *_weak_focus(matrix, targets, float(enhancements.sum()), float(expected.sum()), shown.theory)
+    )
     if errors.max() > _MOST_ERROR:
         return shown.with_note("no enhancement: too few grains lie around the focus to tell the usual light there")
     return dataclasses.replace(shown, enhancement=float(enhancements.sum()), enhancements=tuple(enhancements.tolist()))
@@ -247,11 +249,16 @@ def _exposure_ratio(short: Shots, matrix: MatrixReport, usual: Trial) -> float:
     return measured if measured > 0 and abs(measured / stated - 1) > _EXPOSURE_TOLERANCE else stated
 
 
-def _weak_focus(matrix: MatrixReport, measured: float, expected: float, theory: float) -> tuple[str, ...]:
+def _weak_focus(
+    matrix: MatrixReport, targets: Targets, measured: float, expected: float, theory: float
+) -> tuple[str, ...]:
     """A pixel may be dim by chance, as the matrix knows. That is no fault of the bench."""
     if measured < _LEAST_OF_EXPECTED * expected:
         evidence = f"the focus has {measured / expected:.0%} of the light that the matrix expects"
-        return (cause("weak focus", evidence, "run `specklekit doctor`, and measure the matrix again"),)
+        remedy = "run `specklekit doctor`, and measure the matrix again"
+        if has_false_static(matrix)[targets.numbers].any():
+            remedy = "choose another pixel, as the reference was dark at this one when the matrix was measured"
+        return (cause("weak focus", evidence, remedy),)
     amplitudes = np.sqrt(power(matrix.matrix).sum(axis=0))
     evenness = float(amplitudes.mean() ** 2 / np.square(amplitudes).mean())
     if measured < _LEAST_OF_THEORY * theory and evenness < _EVEN_BEAM:

@@ -24,7 +24,6 @@ LINEARITY_LIMIT = 0.05
 
 _SURE = 2.5  # standard errors that must fit into a tolerance
 _SURE_IF_TREMBLING = 3.5  # each scene's error then has a long tail
-_BLACK_TOLERANCE = 2.0  # counts, or a 2000th of the range if that is more
 _GAMMA_LIMIT = 0.03  # a gamma this far from 1 puts the gain 4 % off
 _BEND_LIMIT = 0.3  # the curve of a real CMOS sensor that is linear to 1 % bends by 0.2
 _MISS_LIMIT = 0.18  # and its bright end is 0.12 flatter than its gain. A gamma of 0.8 gives 0.25
@@ -185,6 +184,11 @@ def _with_linearity(report: CameraReport, found: Linearity | None) -> CameraRepo
     return report.with_cause(cause(causes.NOT_LINEAR, evidence, _STRAIGHTEN))
 
 
+def black_tolerance(highest_count: float) -> float:
+    """The counts to which a black level is right."""
+    return max(2.0, highest_count / 2000)
+
+
 def _is_clipped_at_zero(darkness: Darkness) -> bool:
     black = darkness.black.value
     variance = darkness.variance.value
@@ -198,7 +202,7 @@ def _with_black_level(report: CameraReport, darkness: Darkness, highest_count: f
     if _is_clipped_at_zero(darkness):
         evidence = "the dark noise is clipped at zero, so it would read too low"
         return report.with_cause(cause(causes.BLACK_LEVEL, evidence, "raise the camera's own black level"))
-    if _SURE * darkness.black.error > max(_BLACK_TOLERANCE, highest_count / 2000):
+    if _SURE * darkness.black.error > black_tolerance(highest_count):
         return report.with_note("black level: not measured, as too much light remains; block the beam to read it")
     return dataclasses.replace(report, black_level=darkness.black.value)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration import causes
-from calibration.camera.analysis import CameraReport, judge
+from calibration.camera.analysis import CameraReport, black_tolerance, judge
 from calibration.camera.darkness import fixed_variance
 from calibration.camera.pixels import never_dark
 from calibration.camera.scenes import Exposures, Scenes, reduce_scenes
@@ -161,20 +161,20 @@ def _at_one_exposure(bench: Bench, exposures: Iterable[Exposures], diagnosis: Di
     # Light that leaks through the dark SLM cannot be followed to zero here. It shows as a fixed speckle.
     if scenes.pixels > 1 and any(fixed_variance(dark) > 0.25 * max(dark.variance.mean(), 1) for dark in scenes.darks):
         scenes = scenes.without_darkness()
-    return _judged(bench, scenes, bench.black_level, diagnosis, diagnosis.explain(*_UNREST))
+    return _judged(scenes, bench.black_level, diagnosis, diagnosis.explain(*_UNREST))
 
 
-def _judged(bench: Bench, scenes: Scenes, black: float, diagnosis: Diagnosis, unrest: tuple[str, ...]) -> CameraReport:
+def _judged(scenes: Scenes, black: float, diagnosis: Diagnosis, unrest: tuple[str, ...]) -> CameraReport:
     """Light that is even, or moves, cannot be told from black by its speckle, and dark scenes may hold some.
 
-    So on a bench that the diagnosis fails, a black level counts only if it is the ``black`` that was known before.
+    So on a flawed bench, a black level counts only if it is the ``black`` that was known before.
     """
     report = judge(scenes, black, unrest)
-    if report.black_level is None or diagnosis.passed:
+    if report.black_level is None or (diagnosis.passed and not unrest):
         return report
-    if black_level_remedy(dataclasses.replace(bench.describe(), black_level=black), report.black_level):
-        return judge(dataclasses.replace(scenes, darks=[]), black, unrest)
-    return report
+    if abs(report.black_level - black) < black_tolerance(diagnosis.ceiling or 0):
+        return report
+    return judge(dataclasses.replace(scenes, darks=[]), black, unrest)
 
 
 def _needs_more_frames(report: CameraReport, diagnosis: Diagnosis) -> bool:
@@ -226,7 +226,7 @@ def _over_exposures(bench: Bench, diagnosis: Diagnosis) -> CameraReport:
         ladder = _Ladder(bench, pattern, control, diagnosis, black)
         scenes = ladder.with_dose_error(_reduced(bench, ladder.scenes(rounds), black, diagnosis))
         unrest = diagnosis.explain(*_UNREST) + (diagnosis.among(causes.TOO_DIM) if ladder.stayed_dark(scenes) else ())
-        report = _judged(bench, scenes, black, diagnosis, unrest)
+        report = _judged(scenes, black, diagnosis, unrest)
         if not _needs_more_frames(report, diagnosis):
             break
     if report.black_level is not None and (remedy := black_level_remedy(bench.describe(), report.black_level)):

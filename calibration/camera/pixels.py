@@ -128,4 +128,6 @@ def offset_pattern(dark: Array, black_level: float) -> Array | float:
     spread = (high - low) / 2
     noise = float(np.median(dark.var(axis=0, ddof=1))) / len(dark)
     is_dark = abs(np.median(picture) - black_level) < _MOST_LIGHT * spread
-    return picture - np.median(picture) if is_dark and spread**2 > _CLEAR_PATTERN * noise + _LEAST_PATTERN else 0.0
+    if not is_dark or spread**2 < _CLEAR_PATTERN * noise + _LEAST_PATTERN:
+        return 0.0
+    return np.asarray(picture - picture.clip(low - 3 * spread, high + 3 * spread).mean())

@@ -38,7 +38,8 @@ def exposure_applied(bench: Bench, sample: Sample, exposure_s: float) -> Verdict
     """Step the exposure and watch the light follow. The figure is how many frames late it does."""
     # The longer steps are for a camera that is at its shortest already, or has a shortest that it does not state.
     far_s = max(_STEP**3 * exposure_s, _SURELY_APPLIED_S)
-    steps_s = np.clip([exposure_s / _STEP, exposure_s * _STEP, far_s], *bench.exposure_range_s)
+    out_of_saturation_s = exposure_s / _STEP**5
+    steps_s = np.clip([exposure_s / _STEP, exposure_s * _STEP, far_s, out_of_saturation_s], *bench.exposure_range_s)
     steps_s = steps_s[np.abs(np.log(steps_s / exposure_s)) > math.log(_STEP / 2)]
     speckle = _anchor_speckle(sample)
     if speckle is None or not len(steps_s):

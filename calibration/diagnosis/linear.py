@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.causes import NOT_LINEAR, cause
-from calibration.diagnosis.mismatch import TINY, flicker_depth, slope_and_error
+from calibration.diagnosis.mismatch import TINY, slope_and_error
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.sums import null_vectors
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
@@ -48,13 +48,17 @@ def model_error(sample: Sample) -> float | None:
     if weights is None:
         return None
     sums = weights @ sample.model_frames
-    depth = flicker_depth(sample.compare(sample.model_pairs))
-    of_flicker = depth**2 * float(np.mean(sample.model_frames**2))
-    power = _repeatable_power(sums, least_error=of_flicker / math.sqrt(len(weights)))  # so few may agree by luck
-    if power or depth < _BLINDING_FLICKER:
+    by_luck = _flicker_power(sample) / math.sqrt(len(weights))  # so few sums may agree by that much
+    power = _repeatable_power(sums, least_error=by_luck)
+    if power or sample.flicker < _BLINDING_FLICKER:
         return power
     kept = beyond_flicker(sums, weights, sample.model_frames.mean(axis=0))
     return 0.0 if kept is None else _repeatable_power(kept, least_error=0)
+
+
+def _flicker_power(sample: Sample) -> float:
+    """The variance that flicker adds to a pixel."""
+    return sample.flicker**2 * float(np.mean(sample.model_frames**2))
 
 
 def _repeatable_power(sums: Array, least_error: float) -> float:
@@ -144,7 +148,8 @@ def fit_curve(sample: Sample) -> Curve | None:
     bend = slope * sample.level if abs(slope) > SIGNIFICANT * error else 0.0
     direction = squared / (np.linalg.norm(squared, axis=0) + TINY)
     along = np.sum(first * direction, axis=0) @ np.sum(second * direction, axis=0)
-    return Curve(bend, float(along / (abs(np.sum(first * second)) + TINY)))
+    by_chance = _flicker_power(sample) * math.sqrt(len(weights)) * len(sample.pixels)  # it may cancel the rest
+    return Curve(bend, float(along / (abs(np.sum(first * second)) + 3 * by_chance + TINY)))
 
 
 def _compression(curve: Curve | None) -> Verdict:

@@ -38,7 +38,7 @@ class Diagnosis(Report):
     nonlinearity
         The rms of sums of frames that vanish on a linear camera, over the speckle's spread. Gamma 0.9 gives 0.08.
     gamma
-        The power of the light that the counts follow: 1 on a linear camera. It is right to 0.05, plus a third of its
+        The power of the light that the counts follow: 1 on a linear camera. It is right to 0.075, plus a third of its
         distance from 1.
     visibility
         How deeply the segments interfere: 1 for one mode, 0.71 for two, and 0 for incoherent light.

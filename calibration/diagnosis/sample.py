@@ -9,7 +9,7 @@ import numpy as np
 from calibration.diagnosis.bad_frames import find_bad_frames
 from calibration.diagnosis.bad_pixels import find_bad_pixels
 from calibration.diagnosis.grains import Grains, measure_grains
-from calibration.diagnosis.mismatch import TINY, Mismatch, mismatch
+from calibration.diagnosis.mismatch import TINY, Mismatch, flicker_depth, mismatch
 from calibration.diagnosis.shots import BLANK, Shots, stride_for
 from calibration.diagnosis.sums import sorkin_weights
 from calibration.envelope import find_halo
@@ -151,6 +151,11 @@ class Sample:
     def noise(self) -> float:
         """The variance of one of their pixels between exposures, without flicker."""
         return float(self.compare(self.model_pairs).noise.mean())
+
+    @cached_property
+    def flicker(self) -> float:
+        """The rms change of their light from frame to frame, relative to its mean."""
+        return flicker_depth(self.compare(self.model_pairs))
 
     @cached_property
     def swing(self) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calibration.causes import DRIFT, UNSTEADY, cause
-from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, flicker_depth, mean_product, slope_and_error
+from calibration.diagnosis.mismatch import FLOAT_NOISE, TINY, mean_product, slope_and_error
 from calibration.diagnosis.sample import Sample
 from calibration.diagnosis.verdict import SIGNIFICANT, UNTESTED, Verdict
 from optics.rows import Array
@@ -127,7 +127,7 @@ def flicker(sample: Sample) -> Verdict:
     """The rms change of the light from frame to frame. It scales whole frames, so it never fails a bench."""
     if not _above_noise(sample):
         return UNTESTED
-    depth = flicker_depth(sample.compare(sample.model_pairs))
+    depth = sample.flicker
     if depth < _NOTABLE_FLICKER:
         return Verdict(depth)
     return Verdict(

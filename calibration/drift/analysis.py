@@ -20,7 +20,7 @@ MOST_POWER_CHANGE = 0.1
 """Twice this takes a third off a trained model's score."""
 
 _MOST_CLIPPED = 0.05
-_LEAST_GRAINS = 16  # by the rough count. With fewer, chance moves the decorrelation time by over 15 %
+_LEAST_GRAINS = 32  # by the rough count. With fewer, chance moves the decorrelation time by over 15 %
 _DELAY_BIN = 0.1  # of the delay's logarithm
 _RESOLVED_GAPS = 8  # times the gap between a look's two exposures, within which the speckle must hardly change
 _CLOSE_DELAYS = 1.5  # between delays in this ratio, any curve is nearly straight

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from calibration.envelope import typical_level
 from calibration.estimate import fields, power
 from calibration.matrix.focusing import Targets
 from calibration.matrix.report import MatrixReport
@@ -29,8 +30,9 @@ def enhancements_of(matrix: MatrixReport, pattern: Array, targets: Targets, ligh
 
 def has_false_static(matrix: MatrixReport) -> Array:
     """Rows with static light on a bench that has none. Their reference was dark by chance, so they are mostly error."""
-    share = power(matrix.reference) / np.maximum(power(matrix.matrix).sum(axis=1), 1e-30)
-    usual = float(np.median(share))
+    row_powers = power(matrix.matrix).sum(axis=1)
+    share = power(matrix.reference) / np.maximum(row_powers, 1e-30)
+    usual = float(np.median(share[row_powers >= typical_level(row_powers)]))  # outside a halo, all is noise
     return np.asarray((share > max(_NO_STATIC, _FALSE_STATIC * usual)) & (usual < _NO_STATIC))
 
 

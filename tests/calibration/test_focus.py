@@ -151,3 +151,12 @@ def test_a_centre_whose_reference_was_dark_is_passed_over_and_gets_no_false_figu
     centre = sk.measure_focus(backend, matrix, (10, 10))
     ideal = sk.open_backend(content | {"medium": {}, "camera": {"driver": "ideal", "shape": [20, 20]}})
     assert centre.enhancement == pytest.approx(ideal.acquire(centre.pattern[None])[0, 10, 10] / 16, rel=0.2)
+
+
+def test_a_dark_reference_under_a_halo_is_passed_over_or_named():
+    camera = {"shape": [16, 32], "frame_time_s": 0.01}
+    content = {"seed": 125, "slm": PHASE | {"shape": [4, 4]}, "medium": {"halo_radius": 0.5}, "camera": camera}
+    backend = sk.open_backend(content)
+    matrix = sk.measure_matrix(backend)
+    assert sk.measure_focus(backend, matrix).passed
+    assert "choose another pixel" in sk.measure_focus(backend, matrix, (8, 16)).causes[0]

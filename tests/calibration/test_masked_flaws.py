@@ -202,3 +202,9 @@ def test_a_ceiling_that_only_the_focus_reaches_does_not_lower_the_enhancement():
         return sk.measure_focus(backend, sk.measure_matrix(backend)).enhancement
 
     assert enhancement(ceiling=1500) == pytest.approx(enhancement(), rel=0.1)
+
+
+def test_flicker_is_not_taken_for_incoherent_light():
+    camera = {"shape": [16, 32], "frame_time_s": 0.01}
+    backend = bench(seed=124, slm={"shape": [4, 4]}, medium={"flicker": 0.2}, camera=camera)
+    assert sk.diagnose(backend).causes == ()
