@@ -17,7 +17,8 @@ _FATAL = 0.4  # the dimmest tile over the brightest. A Gaussian beam with 1/e² 
 _NOTABLE = 0.7
 _KNOWN_TO = 0.3  # the noise, relative to the mean, within which a profile counts as measured
 _ROUGHEST = 0.35  # the same with the chance of few grains. Beyond it, no profile would stand out
-_PHASE_SCATTER = 3  # the relative variance of what one grain tells of a turned tile
+_DIMMING_SCATTER = 1  # the relative variance of what one grain tells of a lit tile
+_PHASE_SCATTER = 3  # and of a turned one
 _BEYOND_CHANCE = 36  # χ² of nine tiles, which an even beam reaches once in 50,000 times
 _FEWEST_SEEN = 0.7  # of the tiles. A bad frame may have cost a tile its only pattern
 _SOLVING_STEPS = 20
@@ -46,9 +47,13 @@ def _dimming_beam(sample: Sample) -> Beam:
     dark = float(blank.mean()) if len(sample.blank) else None
     added = sample.model_frames.mean(axis=0) - blank
     lit = np.square(sample.model_patterns, dtype=np.float32)
-    profile, error = _fit_tiles(sample, lit, sample.levelled(added).mean(axis=1))
+    pictures = sample.levelled(added)
+    profile, error = _fit_tiles(sample, lit, pictures.mean(axis=1))
     per_share = max(0.0, float(added.mean(axis=1).sum() / (np.sum(lit @ profile) + TINY)))
-    return Beam(per_share * profile, math.hypot(error, 1 / math.sqrt(sample.lit_grains)), dark)
+    lit_segments = lit.sum(axis=1)
+    dimmest = (lit_segments > 0) & (lit_segments <= np.quantile(lit_segments, 1 / 4))  # of the probe: single tiles
+    by_chance = _chance(sample, pictures[dimmest], _DIMMING_SCATTER)
+    return Beam(per_share * profile, math.hypot(error, by_chance), dark)
 
 
 def _phase_beam(sample: Sample) -> Beam:
@@ -64,9 +69,16 @@ def _phase_beam(sample: Sample) -> Beam:
         # A pixel that is bright by chance changes most, whatever the tile, and would outweigh many others.
         changes = (frames - blanks) / np.sqrt(1 + blanks.mean(axis=0).clip(0))
         shares, error = _fit_tiles(sample, turned[one_tile], _shares_of_light(mean_product(*changes)))
-        of_noise = sample.noise / sample.swing
-        error = math.hypot(error, math.sqrt((_PHASE_SCATTER + of_noise * (4 + of_noise)) / sample.lit_grains))
+        even_share = min(1 / (tiles.max() + 1), 0.49)
+        magnified = (1 - even_share) / (1 - 2 * even_share)  # by solving for the shares
+        error = math.hypot(error, magnified * _chance(sample, changes[0] * changes[1], _PHASE_SCATTER))
     return Beam(max(sample.level, 0) * shares / shares.sum(), error, None)
+
+
+def _chance(sample: Sample, pictures: Array, least_scatter: float) -> float:
+    """The relative error that chance gives to the mean of each picture. Noise and a reference beam raise it."""
+    scatter = pictures.var(axis=1).sum() / (np.square(pictures.mean(axis=1)).sum() + TINY)
+    return math.sqrt(max(float(scatter), least_scatter) / sample.lit_grains)
 
 
 def _at_equal_power(sample: Sample, frames: Array) -> Array:

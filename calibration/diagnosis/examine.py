@@ -23,6 +23,7 @@ _FEW_BAD_FRAMES = 5
 _FEW_BAD_SHARE = 0.01
 _ROUGHEST_GAMMA = 0.06  # its standard error, on a restless bench
 _STEEP_GAMMA = 1.4  # heaps the noise on a few pixels, which looks like vibration
+_DARK = 0.01  # of the range
 _GROSS_FADE = 0.25
 _SURELY_INCOHERENT = 0.2  # neither a bent camera nor an uneven beam lowers the visibility as far
 
@@ -123,8 +124,9 @@ def _test_model(sample: Sample, found: _Findings, clipping: Verdict) -> None:
     found.add(leakage(sample, beam))
     if not found.add(uneven, "the beam's profile") and not surely_incoherent:
         found.add(visibility, "interference")
-    if gamma and found.figures["gamma"] is None and not (found.causes or sample.repeatable_rounding):
-        found.fail_by(TOO_DIM)  # if it is dim light that hides whether the camera is linear
+    is_dark = sample.level < _DARK * (sample.span or 0) and not sample.repeatable_rounding
+    if is_dark and gamma and found.figures["gamma"] is None and not found.causes:
+        found.fail_by(TOO_DIM)  # since it hides whether the camera is linear
 
 
 def _is_linear(found: _Findings, bent: Verdict, gamma: Gamma | None) -> bool:

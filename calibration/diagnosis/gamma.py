@@ -26,6 +26,7 @@ _NOTABLE_ERRORS = 3
 _SLIGHT = 0.2  # from 1: one fit is enough
 _REFITS = 2
 _BY_BANDS = 4  # times their mean square. They roll in step with the frames, so no scatter shows it
+_BY_ROUNDING = 0.5  # of its variance passes for the picture, at most
 _CUT_OFF = 0.02  # share of the values at zero counts, from which the noise that is cut off there bends dim frames
 
 
@@ -40,7 +41,7 @@ def fit_gamma(sample: Sample) -> Gamma | None:
     if weights is None:
         return None
     noise_rms = math.sqrt(sample.noise) + TINY
-    first = _fit(sample.model_frames, weights, noise_rms)
+    first = _fit(sample.model_frames, weights, noise_rms, _repeated_rounding(sample))
     if first is None:
         return None
     gamma = first.value
@@ -48,12 +49,12 @@ def fit_gamma(sample: Sample) -> Gamma | None:
     is_strong = sample.level > noise_rms and abs(gamma - 1) > max(_SLIGHT, _FATAL_ERRORS * first.error)
     for _ in range(_REFITS if is_strong else 0):
         straightened = sample.level * (sample.model_frames.clip(0) / sample.level) ** (1 / gamma)
-        gamma *= (_fit(straightened, weights, noise_rms) or Gamma(1, 0)).value
+        gamma *= (_fit(straightened, weights, noise_rms, 0.0) or Gamma(1, 0)).value
     return Gamma(gamma, math.hypot(first.error, _false_bend(sample)))
 
 
-def _fit(frames: Array, weights: Array, noise_rms: float) -> Gamma | None:
-    """``frames`` is (2, patterns, pixels)."""
+def _fit(frames: Array, weights: Array, noise_rms: float, rounding: Array | float) -> Gamma | None:
+    """``frames`` is (2, patterns, pixels), and ``rounding`` the variance that each pixel's two exposures share."""
     light = frames.clip(0) + noise_rms
     usual = light.mean(axis=(0, 1))
     evened = 1 / np.sqrt(usual + usual.mean() / 4)  # so that every pixel has about as much shot noise
@@ -70,10 +71,19 @@ def _fit(frames: Array, weights: Array, noise_rms: float) -> Gamma | None:
             return None
         found += kept[0] * kept[2]
         expected += kept[1] * kept[2]
-    return _from_slope(found, expected)
+    return _from_slope(found, expected, _BY_ROUNDING * 2 * len(weights) * float(np.sum(rounding * evened**2)))
 
 
-def _from_slope(found: Array, expected: Array) -> Gamma:
+def _repeated_rounding(sample: Sample) -> Array | float:
+    """Noise makes the rounding differ between exposures. The dim pixels of a coarse camera have too little."""
+    about = sample.shots.about
+    if about.bit_depth is None:
+        return 0.0
+    noise = np.mean(sample.compare(sample.model_pairs).rest ** 2, axis=0) / 2 * about.average
+    return np.asarray(np.exp(-4 * math.pi**2 * (noise - 1 / 12).clip(0)) / 12)
+
+
+def _from_slope(found: Array, expected: Array, false_find: float) -> Gamma:
     """Both are (sums, pixels). Noise differs between the pixels, and a restless bench between the sums."""
     total = float(expected.sum())
     if total <= 0 or found.sum() >= total:
@@ -81,14 +91,15 @@ def _from_slope(found: Array, expected: Array) -> Gamma:
     slope = float(found.sum()) / total
     rest = found - slope * expected
     scatter = max(float(np.linalg.norm(rest.sum(axis=axis))) for axis in (0, 1)) / total
-    return Gamma(1 / (1 - slope), scatter)
+    return Gamma(1 / (1 - slope), math.hypot(scatter, false_find / total))
 
 
 def _false_bend(sample: Sample) -> float:
-    """How far linear counts can seem to bend: by coarse rounding, noise that is cut off at zero, or bands."""
+    """How far linear counts can seem to bend: by noise that is cut off at zero, or by bands."""
     is_cut_off = sample.span is not None and np.mean(sample.shots.counts[sample.model_pairs[:, 0]] == 0) > _CUT_OFF
-    variance = sample.repeatable_rounding + is_cut_off * sample.noise / 16
-    return math.sqrt(variance / (sample.swing + TINY)) + _BY_BANDS * (bands(sample).figure or 0) ** 2
+    return (
+        is_cut_off * math.sqrt(sample.noise / (sample.swing + TINY)) / 4 + _BY_BANDS * (bands(sample).figure or 0) ** 2
+    )
 
 
 def power_law(gamma: Gamma | None) -> Verdict:

@@ -28,6 +28,7 @@ _GAIN_FOLLOWS = -0.05  # the change of gain for a change of the frame before, bo
 _PINNED = 0.1  # of the variance that speckle alone gives to the frames' means
 _COMPRESSED = -0.05
 SWITCH_OFF = "switch off the camera's gamma, automatic exposure and automatic gain"
+ALL_AS_BRIGHT = cause(NOT_LINEAR, "every frame is made as bright as the others", SWITCH_OFF)
 
 
 class Curve(NamedTuple):
@@ -97,7 +98,7 @@ def linear(sample: Sample, error: float | None, curve: Curve | None) -> Verdict:
     figure = math.sqrt(_FRAMES_IN_A_SUM * error) / spread
     # An automatic exposure has little to do behind a phase SLM. A lossless fibre pins the means too, but adds no sums.
     if figure > _NOTABLE / 2 and means_are_pinned(sample):
-        return Verdict(figure, cause(NOT_LINEAR, "every frame is made as bright as the others", SWITCH_OFF), True)
+        return Verdict(figure, ALL_AS_BRIGHT, True)
     if figure < _NOTABLE:
         return Verdict(figure)
     evidence = f"sums of frames that vanish on a linear camera reach {figure:.0%} of the speckle's spread"

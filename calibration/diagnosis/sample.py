@@ -228,7 +228,9 @@ class Sample:
     @cached_property
     def noisy_pixels(self) -> float:
         """About how many independent values its shot noise holds. However large a grain, each pixel has its own."""
-        return float(self.envelope.sum() ** 2 / np.square(self.envelope).sum())
+        picture = self.model_frames.mean(axis=(0, 1)).clip(0) + math.sqrt(self.noise) + TINY
+        by_halo, by_picture = (float(each.sum() ** 2 / np.square(each).sum()) for each in (self.envelope, picture))
+        return min(by_halo, 2 * by_picture)  # a small frame may not show its halo. Speckle alone halves the count
 
     def compare(self, pairs: Array) -> Mismatch:
         return mismatch(self.light[pairs[:, 0]], self.light[pairs[:, 1]])

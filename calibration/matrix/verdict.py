@@ -8,6 +8,7 @@ import numpy as np
 from calibration import causes
 from calibration.causes import cause
 from calibration.diagnosis import Diagnosis
+from calibration.diagnosis.linear import ALL_AS_BRIGHT
 from calibration.estimate import Estimate, fields
 from calibration.greys.spot_check import CROSSTALK, wrong_phases
 from calibration.matrix.unseen import NEARLY_PERFECT, Trial, mostly_noise, predicts
@@ -73,8 +74,9 @@ def judge(seen: Evidence, diagnosis: Diagnosis) -> tuple[str, ...]:
     clipped = seen.shots.saturation(seen.left_out | diagnosis.bad_pixels.ravel())
     if broken := clipped + diagnosis.among(*_BREAK_THE_MODEL) + _fading(seen):
         # Crosstalk between phases looks like a bent camera, too.
-        bent = causes.name_of(broken[0]) == causes.NOT_LINEAR and not mostly_noise(trial.limit)
-        return (causes.named(_wrong_phases(seen), CROSSTALK) if bent else ()) or broken
+        bent = causes.name_of(broken[0]) == causes.NOT_LINEAR and broken[0] != ALL_AS_BRIGHT
+        may_be_crosstalk = bent and not mostly_noise(trial.limit)
+        return (causes.named(_wrong_phases(seen), CROSSTALK) if may_be_crosstalk else ()) or broken
     if trial.achieved < _PHASES_ARE_RIGHT and (wrong := _wrong_phases(seen)):
         return wrong
     if not predicts(trial.prediction, trial.limit):

@@ -95,7 +95,7 @@ def test_flicker_makes_neither_an_uneven_beam_nor_wrong_phases(seed):
 
 def test_an_automatic_exposure_is_seen_behind_a_phase_slm_whose_exposure_is_fixed():
     backend = flawed("phase", FlawedBench, auto_exposure=1, frame_shape=(32, 32))
-    assert names(sk.diagnose(backend)) == ["not linear"]
+    assert names(sk.diagnose(backend)) == names(sk.measure_matrix(backend)) == ["not linear"]
 
 
 @both_slms
@@ -207,4 +207,11 @@ def test_a_ceiling_that_only_the_focus_reaches_does_not_lower_the_enhancement():
 def test_flicker_is_not_taken_for_incoherent_light():
     camera = {"shape": [16, 32], "frame_time_s": 0.01}
     backend = bench(seed=124, slm={"shape": [4, 4]}, medium={"flicker": 0.2}, camera=camera)
+    assert sk.diagnose(backend).causes == ()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_reference_beam_is_neither_an_uneven_beam_nor_a_gamma(seed):
+    coarse = {"shape": [16, 16] if seed % 2 else [64, 64], "bit_depth": 8, "read_noise_e": 2}
+    backend = bench(seed=seed, slm={"shape": [3, 3]}, medium={"reference": 60}, camera=coarse)
     assert sk.diagnose(backend).causes == ()
