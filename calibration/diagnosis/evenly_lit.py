@@ -16,7 +16,7 @@ from optics.rows import Array
 _FATAL = 0.4  # the dimmest tile over the brightest. A Gaussian beam with 1/e² at the edge gives about 0.2
 _NOTABLE = 0.7
 _KNOWN_TO = 0.3  # the noise, relative to the mean, within which a profile counts as measured
-_ROUGHEST = 0.35  # the same with the chance of few grains. Beyond it, no profile would stand out
+_ROUGHEST = 0.35  # the same with the chance of few grains. Beyond it, an even beam is not shown to be so
 _DIMMING_SCATTER = 1  # the relative variance of what one grain tells of a lit tile
 _PHASE_SCATTER = 3  # and of a turned one
 _BEYOND_CHANCE = 36  # χ² of nine tiles, which an even beam reaches once in 50,000 times
@@ -99,7 +99,7 @@ def _shares_of_light(changes: Array) -> Array:
 
 def evenly_lit(sample: Sample, beam: Beam) -> Verdict:
     """The light of the dimmest tile over that of the brightest. One alone may hold a dead segment, so it takes two."""
-    if beam.error > _ROUGHEST or sample.lit_grains < LEAST_GRAINS:
+    if beam.error == math.inf or sample.lit_grains < LEAST_GRAINS:
         return UNTESTED
     tiles = tile_of_segments(sample.shots.about.input_shape)
     logs = np.sort(np.log(beam.segments[np.unique(tiles, return_index=True)[1]] + TINY))
@@ -107,7 +107,7 @@ def evenly_lit(sample: Sample, beam: Beam) -> Verdict:
     real_share = max(0.0, 1 - (len(logs) - 1) / (chi_squared + TINY))  # of their variance. The rest is chance
     evenness = math.exp(math.sqrt(real_share) * (logs[1 if len(logs) == TILES else 0] - logs[-1]))
     if evenness > _NOTABLE or chi_squared < _BEYOND_CHANCE:
-        return Verdict(evenness)
+        return Verdict(evenness if beam.error < _ROUGHEST else None)
     evidence = f"the dim parts of the SLM get {evenness:.0%} of the light of the brightest"
     remedy = "widen and centre the beam, or use only the middle of the panel"
     return Verdict(evenness, cause(UNEVEN_BEAM, evidence, remedy), evenness < _FATAL)

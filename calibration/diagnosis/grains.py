@@ -15,6 +15,8 @@ class Grains(NamedTuple):
     stride: Pair
     """The steps down and across between pixels that are nearly independent."""
     neighbour_correlation: float
+    area_px: float
+    """Pixels for each independent one."""
 
 
 def measure_grains(first: Array, second: Array) -> Grains:
@@ -27,10 +29,15 @@ def measure_grains(first: Array, second: Array) -> Grains:
     variance = float(np.mean(first * second))
     noise = float(np.mean((first - second) ** 2)) / 2
     if variance <= 10 * noise / np.sqrt(first.size) + TINY:
-        return Grains((1, 1), 0.0)
+        return Grains((1, 1), 0.0, 1.0)
     down = _correlations(first, second, variance)
     across = _correlations(first.swapaxes(1, 2), second.swapaxes(1, 2), variance)
-    return Grains((len(down), len(across)), (down[0] + across[0]) / 2)
+    return Grains((len(down), len(across)), (down[0] + across[0]) / 2, _extent(down) * _extent(across))
+
+
+def _extent(correlations: list[float]) -> float:
+    """The sum over both sides of the peak. Unlike a stride, it does not jump by chance."""
+    return 1 + 2 * sum(max(each, 0.0) for each in correlations)
 
 
 def _speckle_alone(frames: Array) -> Array:

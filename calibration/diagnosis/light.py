@@ -62,7 +62,7 @@ def signal(sample: Sample) -> Verdict:
 def grains(sample: Sample) -> Verdict:
     """How many a frame holds. With few, an uneven beam or poor interference could hide behind their chance."""
     count = sample.lit_grains
-    if count >= LEAST_GRAINS or math.prod(sample.grains.stride) < _LARGE_GRAIN_PX:
+    if count >= LEAST_GRAINS or sample.grains.area_px < _LARGE_GRAIN_PX:
         return Verdict(count)
     evidence = f"a frame holds only about {count:.0f} of them, too few to test the beam and the interference"
     return Verdict(count, cause(LARGE_GRAINS, evidence, "open the iris, or read a larger region"), True)

@@ -216,7 +216,7 @@ class Sample:
     @cached_property
     def lit_grains(self) -> float:
         """About how many independent values a levelled frame holds."""
-        in_frame = self.bad_pixels.size / math.prod(self.grains.stride)
+        in_frame = self.bad_pixels.size / self.grains.area_px
         return max(1.0, min(len(self.pixels), in_frame) * float(np.mean(self.envelope > 0)))
 
     @cached_property
