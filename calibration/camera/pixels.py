@@ -20,7 +20,8 @@ _MOST_CANDIDATES = 2**16
 _LEAST_FLOOR = 0.1  # of the mean light
 _MOSTLY_OWN = 0.75  # below this share from the SLM, a bench has static light
 _TOO_LITTLE_OWN = 0.35  # of the usual
-_MOST_LIGHT = 0.5  # in a dark frame, over its spread. The median of speckle is 0.84 of that
+_MOST_LIGHT = 0.5  # in a dark frame, over its spread. Speckle or a halo gives 1 or more
+_FARTHEST_OFFSET = 5  # times that spread
 _CLEAR_PATTERN = 3  # times the variance that noise leaves in the mean of the dark frames
 _LEAST_PATTERN = 0.25  # counts²
 
@@ -127,7 +128,8 @@ def offset_pattern(dark: Array, black_level: float) -> Array | float:
     low, high = np.quantile(picture, [0.16, 0.84])  # no bad pixel moves them
     spread = (high - low) / 2
     noise = float(np.median(dark.var(axis=0, ddof=1))) / len(dark)
-    is_dark = abs(np.median(picture) - black_level) < _MOST_LIGHT * spread
+    is_dark = abs((low + high) / 2 - black_level) < _MOST_LIGHT * spread
     if not is_dark or spread**2 < _CLEAR_PATTERN * noise + _LEAST_PATTERN:
         return 0.0
-    return np.asarray(picture - picture.clip(low - 3 * spread, high + 3 * spread).mean())
+    unlit = np.abs(picture - black_level) < _FARTHEST_OFFSET * spread  # the rest are hot, or lie in a small spot
+    return np.asarray((picture - picture[unlit].mean()) * unlit)

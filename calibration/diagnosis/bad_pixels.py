@@ -22,6 +22,8 @@ _HOT_OVER_NOISE = 10  # standard deviations
 _DEAD = 0.003  # of the neighbours' variance between patterns
 _AROUND = 7  # pixels across the neighbourhood with which one is compared
 _ENOUGH_PATTERNS = 16  # with fewer, a pixel may be dark or bright in all of them by chance
+_ENOUGH_SETTLED = 10
+_MOST_SETTLED = 32
 _FEW = 0.1  # if more than this share look bad, the light is the reason and not the pixels
 
 
@@ -43,14 +45,27 @@ def find_bad_pixels(shots: Shots, usable: Array) -> Array:
     if len(pairs) < 3 or shots.counts.shape[1] < 16:
         return np.zeros(shape, bool)
     tallies = _tally(shots, pairs)
-    kinds = [_erratic(tallies, len(pairs), rounded=shots.about.bit_depth is not None).reshape(shape)]
-    if len(np.unique(shots.shown[pairs])) >= _ENOUGH_PATTERNS and shots.about.bit_depth is not None:
+    rounded = shots.about.bit_depth is not None
+    kinds = [_erratic(tallies, len(pairs), rounded=rounded).reshape(shape)]
+    settled = _settled_pairs(shots, pairs)
+    if len(settled) >= _ENOUGH_SETTLED:  # lag or drift makes all the other pairs differ, but not these
+        in_bursts = _tally(shots, settled)
+        beyond_speckle = in_bursts.noise > 2 * np.mean(in_bursts.level) ** 2  # a grain that jumps moves by less
+        kinds.append((beyond_speckle & _erratic(in_bursts, len(settled), rounded=rounded)).reshape(shape))
+    if len(np.unique(shots.shown[pairs])) >= _ENOUGH_PATTERNS and rounded:
         kinds += [_hot(tallies, shape), _dead(tallies, shape)]
     bad = np.zeros(shape, bool)
     for kind in kinds:
         if kind.mean() <= _FEW or kind.sum() <= 4:
             bad |= kind
     return bad
+
+
+def _settled_pairs(shots: Shots, pairs: Array) -> Array:
+    """Some of the pairs that end three frames in a row of one pattern."""
+    before = shots.neighbour(pairs[:, 0], -1)
+    in_a_row = (before >= 0) & (shots.neighbour(pairs[:, 0], 1) == pairs[:, 1])
+    return spread(pairs[in_a_row & (shots.shown[before] == shots.shown[pairs[:, 0]])], _MOST_SETTLED)
 
 
 def _tally(shots: Shots, pairs: Array) -> _Tallies:

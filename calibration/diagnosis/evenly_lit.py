@@ -103,7 +103,9 @@ def evenly_lit(sample: Sample, beam: Beam) -> Verdict:
         return UNTESTED
     tiles = tile_of_segments(sample.shots.about.input_shape)
     logs = np.sort(np.log(beam.segments[np.unique(tiles, return_index=True)[1]] + TINY))
-    chi_squared = len(logs) * float(logs.var()) / beam.error**2
+    # A rough figure may come near zero by chance, and its logarithm would then stand out.
+    deviations = logs if beam.error < _ROUGHEST else np.exp(logs) / np.exp(logs).mean()
+    chi_squared = len(logs) * float(deviations.var()) / beam.error**2
     real_share = max(0.0, 1 - (len(logs) - 1) / (chi_squared + TINY))  # of their variance. The rest is chance
     evenness = math.exp(math.sqrt(real_share) * (logs[1 if len(logs) == TILES else 0] - logs[-1]))
     if evenness > _NOTABLE or chi_squared < _BEYOND_CHANCE:

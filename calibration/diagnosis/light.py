@@ -16,7 +16,7 @@ _FATAL_CLIPPING = 0.01  # of the values: it lowers the contrast by 5 %
 _NOTABLE_CLIPPED_PIXELS = 0.1
 _BRIGHT = 0.02  # of the range: more than a black level that nobody has stated
 _NOTABLE_SIGNAL = 5  # the patterns' rms effect over the rms noise
-_LARGE_GRAIN_PX = 6  # in area. Smaller ones are well sampled, and it is the camera that is small
+_LARGE_GRAIN_PX = 8  # in area. Smaller ones are well sampled, and it is the camera that is small
 _SHARP = 0.5  # the contrast of speckle that has a few modes at most
 
 

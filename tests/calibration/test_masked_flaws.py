@@ -215,3 +215,17 @@ def test_a_reference_beam_is_neither_an_uneven_beam_nor_a_gamma(seed):
     coarse = {"shape": [16, 16] if seed % 2 else [64, 64], "bit_depth": 8, "read_noise_e": 2}
     backend = bench(seed=seed, slm={"shape": [3, 3]}, medium={"reference": 60}, camera=coarse)
     assert sk.diagnose(backend).causes == ()
+
+
+@pytest.mark.parametrize("halo", [0.3, 0.5, 1])
+def test_a_halo_that_is_never_dark_is_not_taken_for_the_pixels_offsets(halo):
+    backend = flawed("phase", halo=halo, shortest_exposure_s=1e-3, segment_e=500, offset_pattern=2)
+    assert sk.measure_camera(backend).gain_counts_per_e in (None, pytest.approx(backend.gain_counts_per_e, rel=0.05))
+
+
+@both_slms
+def test_many_blinking_pixels_do_not_hide_a_late_camera(modulation):
+    backend = flawed(modulation, lag=1, blinking_pixels=15)
+    diagnosis = sk.diagnose(backend)
+    assert names(diagnosis) == ["lag"]
+    assert set(np.flatnonzero(diagnosis.bad_pixels)) == set(backend.blinking)
