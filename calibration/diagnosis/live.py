@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from calibration.causes import DRIFT, EXPOSURE, LAG, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, UNSTEADY
+from calibration.causes import DRIFT, EXPOSURE, NOT_LINEAR, SATURATED, TOO_DIM, UNEVEN_BEAM, UNSTEADY
 from calibration.diagnosis.examine import ceiling_note, examine
 from calibration.diagnosis.exposure import black_level, exposure_applied, overexposed_ceiling
 from calibration.diagnosis.probe import TILES, probe_patterns
@@ -101,7 +101,7 @@ def _with_black_and_ceiling(diagnosis: Diagnosis, bench: Bench, sample: Sample, 
     if not reached:
         notes += (CEILING_NOT_REACHED,)
     linearity_unknown = diagnosis.nonlinearity is None and not diagnosis.passed
-    may_hide_a_gamma = diagnosis.gamma is None and diagnosis.among(DRIFT, UNSTEADY, LAG)  # which lifts dark frames too
+    may_hide_a_gamma = diagnosis.gamma is None and diagnosis.among(DRIFT, UNSTEADY)  # which lifts dark frames too
     black = None
     if not (may_hide_a_gamma or diagnosis.among(NOT_LINEAR, EXPOSURE)):
         black = black_level(bench, sample, exposure_s, only_if_dark=linearity_unknown)
