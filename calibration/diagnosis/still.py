@@ -20,6 +20,7 @@ _NOTABLE_DRIFT = 1e-4
 _DRIFT_OVER_WOBBLE = 3  # a vibration goes no farther in a long time than in a short one
 _FATAL_WOBBLE = 0.015  # rms, of the light: half the shot noise of a well-exposed frame
 _NOTABLE_WOBBLE = 0.002
+_LEVEL_OVER_SWING = 2  # both rms: about what they are without leakage
 _SMALLEST_WELL_E = 500  # no camera has a smaller full well, so none has more shot noise than such a one
 _NOTABLE_FLICKER = 0.05
 _FATAL_FADE = 0.1
@@ -114,7 +115,7 @@ def wobble(sample: Sample) -> Verdict:
     if settled is None:
         return _unexplained_noise(sample, "may be drift or vibration")
     level = math.sqrt(float(np.mean(sample.light[sample.bursts[0][-1]] ** 2))) + TINY
-    depth = math.sqrt(settled.structured) / level
+    depth = math.sqrt(settled.structured) / _modulated_light(sample, level)
     if _beyond_shot_noise(sample, settled.white, level):
         return _unexplained_noise(sample, "changes from frame to frame")
     if depth < _NOTABLE_WOBBLE or not _above_noise(sample):
@@ -151,6 +152,13 @@ def fading(sample: Sample) -> Verdict:
     evidence = f"the light {'rose' if change > 0 else 'fell'} by about {abs(change):.0%} between repeats"
     text = cause(UNSTEADY, evidence, "let the laser warm up, and check its supply")
     return Verdict(float(change), text, bool(abs(change) > _FATAL_FADE))
+
+
+def _modulated_light(sample: Sample, level: float) -> float:
+    """Light that leaks adds to the ``level`` and not to the signal, so up to two thirds of it do not count."""
+    if sample.swing <= sample.noise:
+        return level
+    return float(np.clip(_LEVEL_OVER_SWING * math.sqrt(sample.swing), level / 3, level))
 
 
 def _above_noise(sample: Sample) -> bool:

@@ -229,3 +229,9 @@ def test_many_blinking_pixels_do_not_hide_a_late_camera(modulation):
     diagnosis = sk.diagnose(backend)
     assert names(diagnosis) == ["lag"]
     assert set(np.flatnonzero(diagnosis.bad_pixels)) == set(backend.blinking)
+
+
+@pytest.mark.parametrize("seed", [495547, 910444])
+def test_leakage_does_not_hide_a_vibration(seed):
+    slm = {"shape": [4, 4], "contrast": 3, "zero_order": 0.01, "zero_order_jitter_rad": 0.5}
+    assert names(sk.diagnose(bench(seed=seed, slm=slm, camera={"shape": [16, 32]}))) == ["unsteady"]
